@@ -1,0 +1,3 @@
+_target_: tailfocus.data.augment.CropFlip
+shift: 0.0
+flip: false

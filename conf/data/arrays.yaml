@@ -1,0 +1,2 @@
+_target_: tailfocus.data.arrays.arrays
+root: ???  # an .npz file

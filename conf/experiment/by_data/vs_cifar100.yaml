@@ -1,0 +1,3 @@
+loss:
+  gamma: 0.05
+  tau: 1.0

@@ -1,0 +1,18 @@
+# @package _global_
+# The recipe of the CIFAR-LT papers (Cao et al. 2019), on the whole standard split. The other papers' overlays extend it.
+defaults:
+  - override /model: resnet32
+  - override /loss: ce
+  - override /optimizer: sgd
+  - override /schedule: steps
+data:
+  val_fraction: 0
+optimizer:
+  lr: 0.1
+  nesterov: false
+  weight_decay: 2.0e-4
+  decay_norms: true
+augment:
+  shift: 0.125
+trainer:
+  max_epochs: 200

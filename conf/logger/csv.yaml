@@ -1,0 +1,1 @@
+_target_: tailfocus.engine.tracking.csv_logger

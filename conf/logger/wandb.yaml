@@ -1,0 +1,6 @@
+_target_: tailfocus.engine.wandb_run.start
+project: null  # $WANDB_PROJECT, else tailfocus
+entity: null
+name: null     # the run's folder
+group: null    # the sweep's folder
+mode: null     # $WANDB_MODE, else online if you are logged in and offline if not

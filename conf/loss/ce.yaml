@@ -1,0 +1,2 @@
+_target_: tailfocus.losses.CrossEntropyLoss
+reduction: mean

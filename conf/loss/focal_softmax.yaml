@@ -1,0 +1,4 @@
+_target_: tailfocus.losses.SoftmaxFocalLoss
+gamma: 2.0
+tau: 0.0
+reduction: mean

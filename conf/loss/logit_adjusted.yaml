@@ -1,0 +1,3 @@
+_target_: tailfocus.losses.LogitAdjustedLoss
+tau: 1.0
+reduction: mean

@@ -1,0 +1,4 @@
+_target_: tailfocus.losses.VSLoss
+gamma: 0.2
+tau: 1.2
+reduction: mean

@@ -1,0 +1,4 @@
+_target_: tailfocus.models.convnet.ConvNet
+widths: [32, 64, 128]
+depth: 1
+stem: 0

@@ -1,0 +1,2 @@
+_target_: tailfocus.data.sampling.Sampling
+q: 0.0

@@ -1,0 +1,2 @@
+_target_: tailfocus.engine.schedules.Cosine
+warmup: 0.1

@@ -1,0 +1,2 @@
+_target_: tailfocus.engine.schedules.Linear
+warmup: 0.1

@@ -1,0 +1,2 @@
+_target_: tailfocus.losses.weighting.inverse
+start: 0.0

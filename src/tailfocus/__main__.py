@@ -1,0 +1,3 @@
+from tailfocus.cli import main
+
+main()

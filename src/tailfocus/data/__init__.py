@@ -1,0 +1,1 @@
+"""Sources of images, their split, and augmented batches."""

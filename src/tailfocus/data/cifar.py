@@ -1,0 +1,64 @@
+"""CIFAR-10 and CIFAR-100 (Krizhevsky 2009), through torchvision."""
+
+import urllib.request
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from torchvision.datasets import CIFAR10, CIFAR100
+from torchvision.datasets.utils import check_integrity
+from tqdm import tqdm
+
+from tailfocus import atomic
+from tailfocus.data.sets import ImageSet, Splits
+
+STALL_SECONDS = 10
+
+
+def cifar10(root: str) -> Splits:
+    return _load(CIFAR10, Path(root))
+
+
+def cifar100(root: str) -> Splits:
+    return _load(CIFAR100, Path(root))
+
+
+def _load(dataset: Any, root: Path) -> Splits:
+    try:
+        train = dataset(root)  # data that is in place needs no lock, so it may be read-only
+    except RuntimeError:
+        root.mkdir(parents=True, exist_ok=True)
+        with FileLock(root / f".{dataset.base_folder}.lock"):
+            train = _install(dataset, root)
+    parts = {"train": train, "test": dataset(root, train=False)}
+    return Splits(train.classes, {name: ImageSet.of(part.data, part.targets, name) for name, part in parts.items()})
+
+
+def _install(dataset: Any, root: Path) -> Any:
+    archive = root / dataset.filename
+    if not archive.exists():
+        _download(dataset.url, archive)
+    if not check_integrity(archive, dataset.tgz_md5):
+        raise ValueError(f"{archive} is damaged; delete it and run again to download it anew")
+    return dataset(root, download=True)  # only unpacks, now that the archive is there
+
+
+def _download(url: str, archive: Path) -> None:
+    """torchvision's own download has no time-out, and leaves half a file when it fails."""
+    atomic.remove_partials(archive.parent, archive.name)
+    try:
+        with (
+            urllib.request.urlopen(url, timeout=STALL_SECONDS) as response,
+            atomic.writing(archive) as file,
+            tqdm(desc=archive.name, total=response.length, unit="B", unit_scale=True, disable=None) as bar,
+        ):
+            while chunk := response.read(2**16):
+                bar.update(file.write(chunk))
+            if response.length:
+                raise OSError("the connection closed early")
+    except (OSError, HTTPException) as error:
+        raise OSError(
+            f"could not download {url} ({error.__cause__ or error}); put {archive.name} in a folder and pass it "
+            "as data.root=FOLDER, or try data=digits, which needs no download"
+        ) from error

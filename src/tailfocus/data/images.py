@@ -1,0 +1,87 @@
+"""Image files: finding them, and the one way that they become pixels, for training and prediction alike."""
+
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+import numpy as np
+from PIL import Image, ImageOps
+
+EXTENSIONS = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif")
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF")
+NEEDS_CONVERTING = (".heic", ".heif")  # listed so that they are reported as unreadable, not passed over
+SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
+MAX_PIXELS = 200_000_000
+
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit would warn from 89 megapixels and refuse from 179
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(EXTENSIONS + NEEDS_CONVERTING)
+
+
+def visible(folder: str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        shown = [entry for entry in entries if not entry.name.startswith(".") and entry.name not in SYSTEM_FOLDERS]
+    return sorted(shown, key=lambda entry: entry.name)
+
+
+def find_images(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+    """Every image below `folder`, in a fixed order. Links are followed, but not in circles."""
+    if (real := os.path.realpath(folder)) in above:
+        return
+    for entry in visible(folder):
+        if entry.is_dir():
+            yield from find_images(entry.path, (*above, real))
+        elif is_image(entry.name):
+            yield entry.path
+
+
+def decode(path: str, shape: tuple[int, ...]) -> np.ndarray:
+    """The whole picture, upright, stretched to uint8 [height, width, channels]."""
+    height, width, channels = shape
+    # Given a path, Pillow maps a rotated TIFF into memory with its sides swapped.
+    with open(path, "rb") as stream, Image.open(stream, formats=FORMATS) as file:
+        if file.width * file.height > MAX_PIXELS:
+            raise ValueError(f"{file.width} x {file.height} is over {MAX_PIXELS // 10**6} megapixels")
+        file.draft(None, (max(height, width),) * 2)  # a JPEG decodes several times faster at a fraction of its size
+        ImageOps.exif_transpose(file, in_place=True)
+        image = _eight_bits(file) if file.mode.startswith(("I", "F")) else file
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        mode = "RGB" if channels == 3 else "L"
+        image = image if image.mode == mode else image.convert(mode)
+        return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)).reshape(shape)
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips at 255, which turns a 16-bit picture white."""
+    pixels, white = np.asarray(image), 1 if image.mode == "F" else 65535
+    if not 0 <= pixels.min() <= pixels.max() <= white:
+        raise ValueError(f"its values are outside 0 to {white}; save it with 8 or 16 bits")
+    return Image.fromarray(np.rint(pixels * np.float32(255 / white)).astype(np.uint8))
+
+
+def decode_all(paths: Iterable[str], shape: tuple[int, ...]) -> Iterator[np.ndarray | str]:
+    """In order, each file's pixels or the reason why it is unreadable. Threads work a bounded way ahead."""
+
+    def attempt(path: str) -> np.ndarray | str:
+        try:
+            return decode(path, shape)
+        except Image.UnidentifiedImageError:
+            return f"not an image in one of the formats {', '.join(FORMATS)}"
+        except Image.DecompressionBombError:
+            return f"over {MAX_PIXELS // 10**6} megapixels"
+        except Exception as error:  # Pillow's decoders raise a dozen kinds
+            return getattr(error, "strerror", None) or str(error)
+
+    workers, remaining = min(os.cpu_count() or 1, 16), iter(paths)
+    with ThreadPoolExecutor(workers) as pool:
+        ahead = []
+        while chunk := list(islice(remaining, 32)):
+            ahead.append(pool.submit(list, map(attempt, chunk)))
+            if len(ahead) > 2 * workers:
+                yield from ahead.pop(0).result()
+        for future in ahead:
+            yield from future.result()

@@ -1,0 +1,30 @@
+"""Running a network on uint8 images, the same way for validation, testing and prediction."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from tailfocus.data.augment import to_float
+from tailfocus.data.loader import in_order
+from tailfocus.data.sets import ImageSet
+
+
+@torch.inference_mode()
+def in_float32(function: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+    # cuDNN would otherwise round to TensorFloat-32, and a GPU's predictions would differ from an export's.
+    exact = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
+    with torch.autocast(images.device.type, enabled=False), exact:
+        return function(to_float(images))
+
+
+def outputs(function: Callable[[Tensor], Tensor], data: ImageSet, device: torch.device) -> Tensor:
+    """`function` of every image, on the CPU."""
+    result, done = torch.empty(0), 0
+    for images, _ in in_order(data, device):
+        part = in_float32(function, images)
+        # Filled in place: small results kept between large activations fragment the heap.
+        result = result if done else torch.empty(len(data), part.shape[1])
+        result[done : done + len(part)] = part
+        done += len(part)
+    return result

@@ -1,0 +1,53 @@
+"""How a failure or a signal reaches the user."""
+
+import logging
+import os
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from types import FrameType
+
+# What bad input raises. Anything else is a fault in the code, and keeps its traceback.
+BAD_INPUT = (ValueError, OSError, FloatingPointError, ImportError)
+BAD_CONFIG = ("hydra.errors", "omegaconf.errors", "lightning_fabric.utilities.exceptions")
+
+
+def describe(error: Exception) -> str:
+    expected = isinstance(error, BAD_INPUT) or type(error).__module__ in BAD_CONFIG
+    if expected and os.environ.get("HYDRA_FULL_ERROR") != "1":
+        return f"error: {error}"
+    return "".join(traceback.format_exception(error)).rstrip()
+
+
+def note(message: str) -> None:
+    """Tell the user, once however many ranks there are."""
+    if not any(int(os.environ.get(name, 0)) for name in ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")):
+        print(message, file=sys.stderr, flush=True)
+
+
+def some(items: Sequence[object], most: int = 5, between: str = ", ") -> str:
+    rest = [f"and {len(items) - most:,} more"] if len(items) > most else []
+    return between.join([*map(str, items[:most]), *rest])
+
+
+class Stopped(SystemExit):
+    """SIGTERM or Ctrl-C, with the shell's exit status for it."""
+
+
+def exit_on_signals() -> None:
+    def stop(number: int, _: FrameType | None) -> None:
+        raise Stopped(128 + number)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, stop)
+
+
+def quiet_libraries() -> None:
+    """Call after importing them. Warnings from the user's own code still show."""
+    warnings.filterwarnings(
+        "ignore", module=r"(pytorch_lightning|lightning_\w+|torch\.(onnx|export|_\w+|cuda)|copyreg)"
+    )
+    for name in ("pytorch_lightning", "lightning_fabric", "lightning", "torch.onnx", "onnxscript", "huggingface_hub"):
+        logging.getLogger(name).setLevel(logging.ERROR)

@@ -1,0 +1,1 @@
+"""Logits and labels to scores, and the prior correction."""

@@ -1,0 +1,1 @@
+"""Backbones, heads, and the `Network` that joins them."""

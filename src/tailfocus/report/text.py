@@ -1,0 +1,30 @@
+"""Names and number formats that every table shares."""
+
+MEASURES = {
+    "balanced_accuracy": "balanced accuracy",
+    "accuracy": "accuracy",
+    "macro_f1": "macro F1",
+    "many": "many-shot recall",
+    "medium": "medium-shot recall",
+    "few": "few-shot recall",
+    "worst_class": "worst class",
+    "ece": "calibration error",
+    "nll": "NLL",
+}
+TAU_SOURCES = {
+    "validation": "chosen on validation data",
+    "given": "as given",
+    "default": "the default for this training",
+}
+
+
+def number(value: float | None, measure: str = "") -> str:
+    """Fractions as percentages, NLL and seconds as they are, and a dash for what is undefined."""
+    if value is None:
+        return "-"
+    return f"{value:.3f}" if measure == "nll" else f"{value:.1f}" if measure == "seconds" else f"{100 * value:.1f}"
+
+
+def printable(text: str) -> str:
+    """A class name must not steer the terminal or break a line."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

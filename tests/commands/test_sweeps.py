@@ -1,0 +1,76 @@
+import csv
+import gc
+import shlex
+from pathlib import Path
+
+import pytest
+import yaml
+from product import QUICK, TRAIN, assert_same_run, snapshot, succeed, tailfocus, train
+
+from tailfocus.build import data
+from tailfocus.engine.module import Classifier
+from tailfocus.runs import find_runs
+
+SMALL = [*QUICK, "model.widths=[8]", "hydra.sweep.dir=sweep"]
+
+
+def table():
+    return list(csv.DictReader(Path("sweep/compare.csv").read_text().splitlines()))
+
+
+def test_a_grid_ends_in_a_table_and_a_rerun_does_only_what_is_missing(monkeypatch):
+    loads, load = [], data.load_source
+    monkeypatch.setattr(data, "load_source", lambda config: loads.append(1) or load(config))
+    gc.collect()
+    before = sum(type(each) is Classifier for each in gc.get_objects())
+    outcome = tailfocus("train", "-m", *SMALL, "loss=ce,focal", "seed=0,1")
+    assert (outcome.status, len(loads)) == (0, 1)
+    assert sum(type(each) is Classifier for each in gc.get_objects()) <= before
+    assert all(word in outcome.out for word in ("loss=ce", "loss=focal", "compare.html"))
+    done = {run.folder: snapshot(run.folder) for run in find_runs(["sweep"])}
+    assert tailfocus("train", "-m", *SMALL, "loss=ce,focal", "seed=0,1,2").status == 0
+    assert {folder: snapshot(folder) for folder in done} == done
+    assert [row["runs"] for row in table()] == ["3", "3"]
+
+
+def test_failed_jobs_are_listed_and_the_others_go_on():
+    outcome = tailfocus("train", "-m", *SMALL, "optimizer.lr=0.1,1e30,-1,0.2")
+    assert (outcome.status, len(table())) == (0, 2)
+    assert "failed: the loss turned NaN" in outcome.out
+    assert "failed: optimizer: lr must be" in outcome.out
+
+
+def test_a_sweep_in_which_nothing_finishes_fails():
+    assert tailfocus("train", "-m", *SMALL, "loss.gamma=-1,-2").status == 1
+
+
+def test_the_preset_runs_cross_entropy_once_a_seed():
+    assert tailfocus("train", "sweep=losses", *SMALL, "seed=0", "trainer.max_epochs=1").status == 0
+    focal = [f"loss={loss} loss.gamma={gamma}" for loss in ("focal", "focal_softmax") for gamma in (0.5, 1, 2)]
+    assert sorted(row["settings"] for row in table()) == sorted(["loss=ce", "loss=logit_adjusted", *focal])
+    runs = find_runs(["sweep"])
+    assert len(runs) == 8
+    assert_same_run(runs[-1], train("again", *shlex.split(runs[-1].origin()["command"])[2:]))
+
+
+def test_joblib_runs_jobs_side_by_side_with_the_same_results():
+    succeed(*TRAIN, "-m", *SMALL, "launcher=joblib", "seed=0,1")
+    assert_same_run(find_runs(["sweep"])[1], train("alone", "model.widths=[8]", "seed=1"))
+
+
+def test_optuna_maximises_the_validation_score_past_a_diverged_trial():
+    succeed(*TRAIN, "sweep=optuna", *SMALL, "hydra.sweeper.n_trials=6", "schedule.warmup=choice(0.1,5)")
+    runs = find_runs(["sweep"])
+    finished = [run for run in runs if run.finished]
+    assert 0 < len(finished) < len(runs) == 6
+    best = max(finished, key=lambda run: run.metrics()["score"])
+    result = yaml.safe_load(Path("sweep/optimization_results.yaml").read_text())
+    assert result["best_value"] == best.metrics()["score"]
+    assert result["best_params"]["loss.gamma"] == best.config()["loss"]["gamma"]
+
+
+@pytest.mark.slow
+def test_the_slurm_launcher_in_its_local_mode():
+    local = ["launcher=slurm", "hydra/launcher=submitit_local"]
+    succeed(*TRAIN, "-m", *SMALL, *local, "hydra.launcher.gpus_per_node=0", "seed=0,1")
+    assert [row["runs"] for row in table()] == ["2"]

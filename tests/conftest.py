@@ -1,0 +1,50 @@
+import os
+
+# Before torch loads. One thread a process, since tests run side by side.
+os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+for name in ("WANDB_API_KEY", "HYDRA_FULL_ERROR"):
+    os.environ.pop(name, None)
+
+import pytest  # noqa: E402
+import torch  # noqa: E402
+from hypothesis import settings  # noqa: E402
+from product import train, write_images  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    os.environ["TAILFOCUS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def digits_run(tmp_path_factory):
+    """Shared, so not to be changed."""
+    return train(tmp_path_factory.mktemp("digits") / "run", "trainer.max_epochs=4")
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    root = tmp_path_factory.mktemp("photos")
+    write_images(root / "train", {"blue": 40, "green": 20, "red": 8})
+    write_images(root / "test", {"blue": 6, "green": 6, "red": 6}, seed=1)
+    return root
+
+
+@pytest.fixture(scope="session")
+def photos_run(tmp_path_factory, photos):
+    folder = tmp_path_factory.mktemp("photos_run") / "run"
+    return train(folder, "data=folder", f"data.root={photos}", "data.size=16", "data.batch_size=16")

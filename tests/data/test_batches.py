@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from product import config, options
+
+from tailfocus.build.calls import make
+from tailfocus.data.augment import CropFlip, Strong, to_float
+from tailfocus.data.loader import in_order
+from tailfocus.data.mixing import Mixing
+from tailfocus.data.module import ImageData
+from tailfocus.data.sampling import Sampling
+from tailfocus.data.sets import ImageSet, Splits
+
+CPU = torch.device("cpu")
+
+
+def batches(sizes, q=0.0, mixing=None, batch_size=50):
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    images = np.broadcast_to(labels.astype(np.uint8)[:, None, None], (len(labels), 16, 16))
+    splits = Splits([*map(str, range(len(sizes)))], {"train": ImageSet.of(images, labels)})
+    return ImageData(splits, to_float, Sampling(q), mixing, batch_size, seed=0)
+
+
+def noise(*shape):
+    return torch.randint(1, 256, shape, dtype=torch.uint8)
+
+
+@pytest.mark.parametrize("name", options("augment"))
+@pytest.mark.parametrize("shape", [(8, 8, 1), (12, 20, 3)])
+def test_every_augmentation_keeps_shape_and_range(name, shape):
+    images = noise(6, *shape)
+    before = images.clone()
+    out = make("augment", config(f"augment={name}")["augment"])(images)
+    assert out.shape == to_float(images).shape
+    assert 0 <= out.min() <= out.max() <= 1
+    assert images.equal(before)
+    assert out.equal(to_float(images)) == (name == "none")
+
+
+@pytest.mark.parametrize("flip", [False, True])
+def test_crop_and_flip_gives_every_padded_crop_and_nothing_else(flip):
+    image = noise(1, 8, 10, 3)
+    padded = F.pad(to_float(image)[0], (1, 1, 1, 1))
+    crops = [padded[:, y : y + 8, x : x + 10] for y in range(3) for x in range(3)]
+    crops += [crop.flip(2) for crop in crops] if flip else []
+    made = CropFlip(1 / 8, flip)(image.expand(400, -1, -1, -1))
+    assert {each.numpy().tobytes() for each in made} == {each.numpy().tobytes() for each in crops}
+
+
+def test_strong_with_everything_off_changes_nothing():
+    images = noise(4, 9, 12, 3)
+    torch.testing.assert_close(Strong(0, False, 0, 0, 0, 0)(images), to_float(images))
+
+
+@pytest.mark.parametrize("name", options("augment"))
+def test_digits_are_never_flipped(name):
+    assert not config("data=digits", f"augment={name}")["augment"]["flip"]
+
+
+@pytest.mark.parametrize("cutmix", [0, 1])
+def test_a_mixed_label_is_the_share_of_the_pixels(cutmix):
+    labels = torch.arange(2).repeat_interleave(200)
+    images, targets = Mixing(1, cutmix)(labels.float().view(-1, 1, 1, 1).expand(-1, 3, 9, 14), labels, 2)
+    torch.testing.assert_close(targets, torch.stack([1 - images.mean((1, 2, 3)), images.mean((1, 2, 3))], 1))
+    assert (len(images.unique()) == 2) == bool(cutmix)
+
+
+@pytest.mark.parametrize("mixing", [None, Mixing(), Mixing(0.4, 1, 1)])
+@pytest.mark.parametrize("q", [0, 0.5, 1])
+def test_the_stated_prior_is_what_training_sees(q, mixing):
+    data, seen = batches([900, 90, 10], q, mixing), torch.zeros(3)
+    for epoch in range(10):
+        for index in data.plan(epoch, 0, 1):
+            _, targets = data.prepare(
+                torch.from_numpy(data.train.images(index)), torch.from_numpy(data.train.labels[index])
+            )
+            seen += targets.sum(0) if mixing else targets.bincount(minlength=3)
+    np.testing.assert_allclose(seen / seen.sum(), data.seen_counts() / 1000, atol=0.015)
+    if not mixing:
+        np.testing.assert_allclose(data.seen_counts() / data.seen_counts()[0], np.array([1, 0.1, 1 / 90]) ** (1 - q))
+
+
+@given(st.integers(4, 90), st.integers(2, 40), st.integers(1, 4))
+def test_an_epoch_shows_every_image_on_exactly_one_rank(size, batch_size, world):
+    data = batches([size - 1, 1], batch_size=batch_size)
+    plans = [data.plan(3, rank, world) for rank in range(world)]
+    assert len({plan.shape for plan in plans}) == 1
+    assert sorted(np.concatenate([np.unique(plan) for plan in plans])) == list(range(size))
+
+
+def test_balanced_ranks_draw_different_images_half_and_half():
+    data = batches([900, 100], q=1)
+    one, other = (data.plan(0, rank, 2) for rank in range(2))
+    assert not set(one.flat) & set(other.flat)
+    assert [data.train.labels[plan].mean() for plan in (one, other)] == pytest.approx([0.5, 0.5], abs=0.07)
+
+
+@given(st.integers(1, 600), st.integers(1, 4))
+def test_evaluation_counts_every_image_once(size, world):
+    data = ImageSet.of(np.zeros((size, 16, 16), np.uint8), np.arange(size))
+    loaders = [in_order(data, CPU, rank, world) for rank in range(world)]
+    assert len({len(list(loader)) for loader in loaders}) == 1
+    assert sorted(label for loader in loaders for _, labels in loader for label in labels.tolist()) == list(range(size))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_resident_and_streamed_batches_are_equal(device):
+    data = ImageSet.of(noise(1500, 8, 8, 3).numpy(), np.arange(1500))[::-1].compact()[np.arange(1, 1500)]
+    resident, streamed = in_order(data, torch.device(device)), in_order(data, torch.device(device))
+    resident.images, streamed.images = resident._upload(), None
+    torch.testing.assert_close([*resident], [*streamed])

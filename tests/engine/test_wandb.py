@@ -1,0 +1,105 @@
+"""Real W&B runs: offline and read back, or against a loopback server."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from product import QUICK, ROOT, TRAIN, snapshot, succeed
+from wandb_server import KEY, wandb_server
+
+from tailfocus.engine.tracking import scalars
+from tailfocus.runs import Run, find_runs
+
+WANDB = [sys.executable, "-m", "wandb"]
+LOGGED = [*TRAIN, *QUICK, "logger=wandb"]
+
+
+def read_back(run, what):
+    (folder,) = run.folder.glob("wandb/offline-run-*")
+    return [json.loads(line) for line in succeed(*WANDB, "leet", what, "--json", folder).out.splitlines()]
+
+
+def test_three_seeds_are_three_whole_runs_in_one_group():
+    outcome = succeed(*LOGGED, "-m", "seed=0,1,2", "hydra.sweep.dir=sweep")
+    runs = find_runs(["sweep"])
+    assert outcome.err.count("wandb sync") == len({run.origin()["id"] for run in runs}) == 3
+    for seed, run in enumerate(runs):
+        records, metrics = read_back(run, "inspect"), run.metrics()
+        print(records[:3])
+        (header,) = (record["run"] for record in records if "run" in record)
+        assert (header["runGroup"], header["runId"]) == ("sweep", run.origin()["id"])
+        assert f"seed={seed}" in header["displayName"]
+        logged = {item["key"]: json.loads(item["valueJson"]) for item in header["config"]["update"]}
+        assert logged.items() >= run.config().items()
+        assert "${" not in str(logged)
+
+    rows = read_back(run, "history")
+    assert [row["epoch"] for row in rows if "val/recall/7" in row] == [0, 1]
+    (final,) = (row for row in rows if "score" in row)
+    assert final["score"] == metrics["score"]
+    for block in ("test", "test_adjusted"):
+        assert [final[f"{block}/recall/{digit}"] for digit in range(10)] == metrics[block]["per_class"]["recall"]
+
+    def table(pattern):
+        return json.loads(next(run.folder.glob(f"wandb/offline-run-*/files/media/table/{pattern}")).read_text())["data"]
+
+    assert [row[1] for row in table("class_counts*")] == metrics["train_counts"]
+    assert [row[3] for row in table("test/per_class*")] == metrics["test"]["per_class"]["recall"]
+    cells = table("test/confusion*")
+    assert sum(count for *_, count in cells) == 500
+    assert all(metrics["test"]["confusion"][int(true)][int(guess)] == count for true, guess, count in cells)
+
+
+@pytest.mark.parametrize(("trouble", "reason"), [("no key", "not logged in"), ("bad key", "could not connect")])
+def test_without_a_login_it_is_offline_with_one_line(tmp_path, trouble, reason):
+    with wandb_server(tmp_path, status=401) as (environment, _):
+        if trouble == "no key":
+            del environment["WANDB_API_KEY"]
+        outcome = succeed(*LOGGED, "hydra.run.dir=run", "trainer.enable_progress_bar=false", env=environment)
+    print(outcome.err)
+    (line,) = outcome.err.splitlines()
+    assert reason in line
+    assert Path(line.partition("wandb sync ")[2]).is_dir()
+    assert Run("run").finished
+
+
+@pytest.mark.slow
+def test_a_dead_server_does_not_cost_the_run(tmp_path):
+    with wandb_server(tmp_path) as (environment, _):
+        pass
+    assert "W&B is offline" in succeed(*LOGGED, "hydra.run.dir=run", env=environment).err
+    assert Run("run").finished
+
+
+def test_the_real_agent_runs_the_shipped_sweep_file(tmp_path):
+    sweep = yaml.safe_load((ROOT / "conf/wandb_sweep.yaml").read_text())
+    sweep["command"] += ["data=digits", "trainer.max_epochs=2"]
+    values = {"loss.gamma": 1.25, "loss.alpha": 0.5, "optimizer.lr": 5e-05}
+    assert set(values) == set(sweep["parameters"])
+    arguments = {key: {"value": value} for key, value in values.items()}
+    trial = {"type": "run", "run_id": "trial1", "program": str(ROOT / sweep["program"]), "args": arguments}
+    with wandb_server(tmp_path, yaml.safe_dump(sweep), [trial]) as (environment, summaries):
+        environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
+        outcome = succeed(*WANDB, "agent", "--count", "1", "e/p/s", env=environment)
+    print(outcome.err)
+    (run,) = find_runs(["runs"])
+    assert (run.config()["loss"]["gamma"], run.config()["optimizer"]["lr"]) == (1.25, 5e-05)
+    assert summaries["trial1"][sweep["metric"]["name"]] == run.metrics()["score"], outcome.err
+    assert run.folder.relative_to(tmp_path).parts == ("runs", "sweep_s", "trial1")
+    assert not any(KEY.encode() in content for content in snapshot(run.folder).values())
+
+
+def test_wandb_is_imported_only_for_its_logger():
+    script = (
+        f"import sys; from tailfocus.cli import main; main({['train', *QUICK, 'logger=csv', 'hydra.run.dir=run']}); "
+    )
+    assert succeed(sys.executable, "-c", script + "print('wandb' in sys.modules)").out.endswith("False\n")
+    assert "test_adjusted/recall/9" in Path("run/csv/version_0/metrics.csv").read_text()
+
+
+def test_a_slash_in_a_class_name_makes_no_section_and_no_clash():
+    found = scalars("val", {"per_class": {"recall": [0.1, 0.2, None]}}, ["a/b", "a%2Fb", "c"])
+    assert found == {"val/recall/a%2Fb": 0.1, "val/recall/a%252Fb": 0.2}

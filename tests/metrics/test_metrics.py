@@ -1,0 +1,85 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics as sk
+
+from tailfocus.metrics.correction import Chooser, fit_temperature
+from tailfocus.metrics.prior import log_prior
+from tailfocus.metrics.scores import score
+
+COUNTS = [1000, 100, 10]
+
+
+@given(st.integers(0, 999), st.integers(2, 7), st.integers(1, 60))
+def test_scores_equal_scikit_learns(seed, classes, size):
+    rng = np.random.default_rng(seed)
+    logits, true = torch.tensor(3 * rng.normal(size=(size, classes))), rng.integers(classes, size=size)
+    ours = score(logits, torch.tensor(true), [50] * classes)
+    guess, every, present = logits.argmax(1).numpy(), np.arange(classes), np.unique(true)
+    precision, recall, f1, support = sk.precision_recall_fscore_support(true, guess, labels=every, zero_division=np.nan)
+    expected = {"precision": precision, "recall": recall, "f1": np.where(support, f1, np.nan), "support": support}
+    for key, values in expected.items():
+        np.testing.assert_allclose(np.array(ours["per_class"][key], float), values)
+    assert ours["confusion"] == sk.confusion_matrix(true, guess, labels=every).tolist()
+    assert ours["accuracy"] == pytest.approx(sk.accuracy_score(true, guess))
+    assert ours["balanced_accuracy"] == pytest.approx(sk.recall_score(true, guess, labels=present, average="macro"))
+    assert ours["macro_f1"] == pytest.approx(sk.f1_score(true, guess, labels=present, average="macro"))
+    assert ours["nll"] == pytest.approx(sk.log_loss(true, logits.softmax(1).numpy(), labels=every))
+    confidence = logits.softmax(1).amax(1).numpy()
+    gaps = np.bincount(np.minimum(confidence * 15, 14).astype(int), confidence - (guess == true))
+    assert ours["ece"] == pytest.approx(np.abs(gaps).sum() / size, abs=1e-5)
+    json.dumps(ours, allow_nan=False)
+
+
+def test_a_class_with_no_images_is_undefined_not_zero():
+    scores = score(F.one_hot(torch.tensor([0, 2, 1, 1])).float(), torch.tensor([0, 0, 1, 1]), [101, 20, 19])
+    assert scores["per_class"]["recall"] == [0.5, 1, None]
+    assert [scores[key] for key in ("balanced_accuracy", "many", "medium", "few")] == [0.75, 0.5, 1, None]
+
+
+def test_a_confidence_of_one_does_not_upset_calibration():
+    assert score(torch.tensor([[200.0, 0]] * 4), torch.tensor([0, 0, 0, 1]), [1, 1])["ece"] == pytest.approx(0.25)
+
+
+def test_nan_logits_give_no_score():
+    with pytest.raises(FloatingPointError):
+        score(torch.full((2, 2), torch.nan), torch.tensor([0, 1]), [1, 1])
+
+
+def test_above_1000_classes_there_is_no_matrix():
+    assert "confusion" not in score(torch.randn(3, 1001), torch.arange(3), [1] * 1001)
+
+
+def bayes(size=9000):
+    """Balanced labels, and their true log-likelihoods."""
+    labels = torch.arange(3).repeat(size // 3)
+    return 1.5 * (1.5 * F.one_hot(labels) + torch.randn(size, 3)), labels
+
+
+@pytest.mark.parametrize("bias", [0, 0.5, 1])
+def test_tau_undoes_as_much_prior_as_the_logits_hold(bias):
+    logits, labels = bayes()
+    tau, _ = Chooser(COUNTS, [3000] * 3, default=1).choose(logits + bias * log_prior(COUNTS), labels)
+    assert tau == pytest.approx(bias, abs=0.11)
+
+
+def test_too_few_images_choose_nothing():
+    logits, labels = bayes(30)
+    chooser = Chooser(COUNTS, [100, 10, 9], default=0.77)
+    assert (chooser.choose(logits, labels)[0], chooser.source) == (0.77, "default")
+
+
+def test_the_temperature_restores_true_probabilities():
+    logits, labels = bayes()
+    assert fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.05)
+
+
+def test_flawless_validation_does_not_make_certainty():
+    labels = torch.arange(2).repeat(30)
+    logits = F.one_hot(labels).float()
+    assert (logits / fit_temperature(logits, labels)).softmax(1).max() < 0.995

@@ -1,0 +1,52 @@
+import pytest
+import torch
+from product import config, options
+
+from tailfocus.build.network import make_network
+from tailfocus.engine.optimizers import groups
+
+
+def network(*overrides, shape=(32, 32, 3), **head):
+    return make_network(config(*overrides), shape, 10, fresh=False, **head)
+
+
+@pytest.mark.parametrize("name", options("model"))
+@pytest.mark.parametrize("shape", [(8, 8, 1), (9, 13, 3), (70, 64, 3)])
+def test_every_model_takes_any_size_and_trains_every_weight(name, shape):
+    model = network(f"model={name}", "data.size=null", shape=shape)
+    logits = model(torch.rand(2, shape[2], *shape[:2]))
+    logits.square().sum().backward()
+    assert logits.shape == (2, 10)
+    assert all(parameter.grad is not None for parameter in model.parameters())
+
+
+def test_resnet32_has_the_published_size():
+    assert sum(parameter.numel() for parameter in network("model=resnet32").parameters()) == 464_154
+
+
+def test_a_cosine_head_ignores_the_length_of_features():
+    head, features = network(cosine_scale=30.0).head, torch.randn(4, 128)
+    expected = 30 * torch.cosine_similarity(features[:, None], head.weight[None], dim=2)
+    torch.testing.assert_close(head(100 * features), expected)
+
+
+def test_the_heads_bias_never_decays():
+    model = network(bias=-2.0)
+    (spared,) = [group for group in groups(model, 0.1, 1e-3, decay_norms=True) if not group["weight_decay"]]
+    assert [id(parameter) for parameter in spared["params"]] == [id(model.head.bias)]
+    assert model.head.bias.tolist() == [-2] * 10
+
+
+@pytest.mark.parametrize(("name", "mean"), [("vit_tiny_patch16_224", 0.5), ("mobilenetv3_small_050", 0.485)])
+def test_timm_models_bring_their_normalisation_and_take_our_size(name, mean):
+    model = network("model=timm", f"model.name={name}", "data.size=64", mean=[0.0] * 3).eval()
+    assert model.mean.flatten()[0] == pytest.approx(mean)
+    assert model(torch.rand(2, 3, 32, 32)).shape == (2, 10)
+
+
+def test_a_frozen_backbone_keeps_its_statistics_too():
+    model = network("model=timm", "model.freeze=true", "data.size=32").train()
+    before = {key: value.clone() for key, value in model.backbone.state_dict().items()}
+    model(torch.rand(2, 3, 32, 32)).sum().backward()
+    torch.testing.assert_close(model.backbone.state_dict(), before, rtol=0, atol=0)
+    assert [name for name, each in model.named_parameters() if each.grad is not None] == ["head.weight", "head.bias"]

@@ -1,0 +1,132 @@
+import csv
+import json
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from product import succeed, tailfocus, train
+from scipy import stats
+
+from tailfocus.report.run_charts import recall_interval
+from tailfocus.runs import Run
+
+BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+NAMES = ["<script>document.title='ran'</script>", "$\\frac{$", "=1+1", "[bold]a/b", '猫 & "dog"', "\x1b[2J"]
+
+
+@pytest.fixture
+def fake(digits_run):
+    """A copy of a real run with another seed, score, settings or data."""
+
+    def make(name, seed, score, test=0.5, data="same", **loss):
+        run, config, metrics = Run(name), digits_run.config(), digits_run.metrics()
+        run.folder.mkdir(parents=True)
+        config |= {"seed": seed, "loss": loss if "_target_" in loss else config["loss"] | loss}
+        metrics["score"], metrics["test_adjusted"]["balanced_accuracy"] = score, test
+        run.config_file.write_text(yaml.safe_dump(config))
+        run.origin_file.write_text(json.dumps(digits_run.origin() | {"splits": data}))
+        run.metrics_file.write_text(json.dumps(metrics))
+        return run
+
+    return make
+
+
+def compared(*more):
+    outcome = tailfocus("compare", "runs", "--out", "out", *more)
+    assert outcome.status == 0, outcome.err
+    return list(csv.DictReader(Path("out/compare.csv").read_text().splitlines())), outcome.out
+
+
+CE = {"_target_": "tailfocus.losses.CrossEntropyLoss"}
+
+
+def test_groups_are_ranked_by_validation_and_paired_by_seed(fake):
+    ce, focal = [0.60, 0.70, 0.65, 0.9], [0.55, 0.68, 0.59]
+    for seed, value in enumerate(ce):
+        fake(f"runs/ce{seed}", seed, 0.5, value, **CE)
+    for seed, value in enumerate(focal):
+        fake(f"runs/deep/focal{9 - seed}", seed, 0.6, value, gamma=[1, 1.0, 1][seed])
+    fake("runs/other", 7, 0.4, gamma=2)
+    rows, _ = compared()
+    assert [row["settings"] for row in rows] == ["loss=focal loss.gamma=1", "loss=ce", "loss=focal loss.gamma=2"]
+    found = [
+        float(rows[0][f"test_adjusted_{key}"]) for key in ("balanced_accuracy_sd", "difference_low", "difference_high")
+    ]
+    assert found == pytest.approx([np.std(focal, ddof=1), *stats.ttest_rel(focal, ce[:3]).confidence_interval()])
+    assert rows[2]["test_adjusted_difference"] == ""  # it shares no seed with the baseline
+    assert compared("--baseline", "loss.gamma=1")[0][1]["baseline"] == "loss=focal loss.gamma=1"
+    assert "no group has" in tailfocus("compare", "runs", "--baseline", "loss=vs").err
+    assert "| loss=ce | 4 | 50.0 ± 0.0 | baseline | 71.2 ± 13.1 |" in Path("out/compare.md").read_text()
+
+
+def test_runs_on_different_data_are_neither_pooled_nor_paired(fake):
+    fake("runs/a", 0, 0.5, **CE)
+    fake("runs/b", 1, 0.5, data="other", **CE)
+    fake("runs/c", 0, 0.5, data="other")
+    rows, _ = compared()
+    assert [(row["runs"], row["test_adjusted_difference"]) for row in rows] == [("1", "")] * 3
+
+
+def test_what_is_left_out_is_listed(fake):
+    for name in ("good", "repeat", "running", "torn"):
+        fake(f"runs/{name}", 0, 0.5)
+    Run("runs/running").metrics_file.unlink()
+    Run("runs/torn").metrics_file.write_text("{")
+    rows, out = compared()
+    assert [row["runs"] for row in rows] == ["1"]
+    assert all(text in out for text in ("repeat: repeats", "running: unfinished", "is damaged"))
+
+
+def test_compare_imports_no_torch(digits_run):
+    outcome = succeed(sys.executable, "-X", "importtime", "-m", "tailfocus", "compare", digits_run.folder, "--out", ".")
+    assert " matplotlib\n" in outcome.err
+    assert " torch\n" not in outcome.err
+
+
+def test_recall_intervals_are_scipys():
+    ours = np.transpose(recall_interval(np.arange(6) / 5, np.full(6, 5)))
+    np.testing.assert_allclose(ours, [stats.binomtest(hits, 5).proportion_ci() for hits in range(6)], atol=1e-9)
+
+
+def run_with(classes):
+    labels = np.tile(np.arange(len(classes)), 2)
+    images = np.random.default_rng(0).integers(256, size=(2, len(labels), 8, 8), dtype=np.uint8)
+    np.savez("a.npz", x_train=images[0], y_train=labels, x_test=images[1], y_test=labels, classes=classes)
+    return train("runs/a", "data=arrays", "data.root=a.npz", "model.widths=[8]", "trainer.max_epochs=1")
+
+
+@pytest.mark.parametrize("count", [2, 100, 1000, 1001])
+def test_pages_are_small_and_self_contained_for_any_number_of_classes(count):
+    run = run_with([f"class {index}" for index in range(count)])
+    compared()
+    assert ("Confusion" in run.report_file.read_text()) == (count <= 1000)
+    for page in (run.report_file, Path("out/compare.html")):
+        assert page.stat().st_size < 10**6
+        assert all(re.match(r"#|data:", link) for link in re.findall(r'(?:src|href)="([^"]*)', page.read_text()))
+
+
+def test_class_names_stay_text_in_the_terminal_and_a_spreadsheet():
+    run = run_with(NAMES)
+    out = tailfocus("resume", run.folder).out
+    assert all(name in out for name in NAMES[:-1])
+    assert "\x1b" not in out
+    assert ",'=1+1," in run.split_file.read_text()
+
+
+@pytest.mark.skipif(not BROWSER, reason="no Chromium on the PATH")
+def test_a_browser_shows_the_pages_with_class_names_as_text(tmp_path):
+    run = run_with(NAMES)
+    compared()
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
+    offline = ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
+    for page, charts in ((run.report_file, 5), (tmp_path / "out/compare.html", 1)):
+        dom = succeed(BROWSER, *flags.split(), *offline, page.as_uri()).out
+        assert dom.count("<svg") == charts
+        assert "<script" not in re.sub(r'alt="[^"]*"', "", dom)
+        assert all(text in dom for text in (">$\\frac{$</text>", ">&lt;script&gt;", '>猫 &amp; "dog"</text>'))
