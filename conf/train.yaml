@@ -11,6 +11,7 @@ defaults:
   - data: cifar10
   - model: convnet
   - logger: wandb
+  - folder: dated
   - experiment: null
   - optional experiment/by_data@_global_: ${experiment}_${data}
   - sweep: null
@@ -45,7 +46,7 @@ trainer:
   num_nodes: 1
   strategy: auto
   precision: auto       # bfloat16 where the hardware has it, else float32
-  max_epochs: 45
+  max_epochs: 40
   max_steps: -1
   limit_train_batches: null
   check_val_every_n_epoch: 1
@@ -56,10 +57,7 @@ trainer:
 
 hydra:
   output_subdir: null   # Hydra would rewrite .hydra/ before a run with other settings could be refused
-  run:
-    dir: runs/${now:%Y-%m-%d_%H-%M-%S_%f}
   sweep:
-    dir: runs/sweep_${now:%Y-%m-%d_%H-%M-%S_%f}
     subdir: ${job_name:${hydra.overrides.task}}
   callbacks:
     summary:

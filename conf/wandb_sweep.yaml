@@ -15,8 +15,6 @@ command:
   - ${interpreter}
   - ${program}
   - ${args_no_hyphens}
-  - hydra.run.dir=runs/sweep_${oc.env:WANDB_SWEEP_ID}/${oc.env:WANDB_RUN_ID}
-  - logger.group='sweep_${oc.env:WANDB_SWEEP_ID}'
-  - logger.name='${job_name:${hydra:overrides.task}}'
+  - folder=agent
   # Fixed settings go here, such as:
   # - data=digits

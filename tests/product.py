@@ -98,7 +98,11 @@ def assert_same_run(one, other):
 
 
 def snapshot(folder):
-    return {file: file.read_bytes() for file in Path(folder).rglob("*") if file.is_file() and file.name != ".lock"}
+    return {
+        file: file.read_bytes()
+        for file in Path(folder).absolute().rglob("*")
+        if file.is_file() and file.name != ".lock"
+    }
 
 
 def write_images(root, counts, seed=0):

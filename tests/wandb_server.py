@@ -32,8 +32,14 @@ def wandb_server(home, sweep_file="", trials=(), status=200):
         if operation == "SweepWithRuns":
             sweep = {"id": "s", "name": "s", "state": "RUNNING", "config": sweep_file}
             return {"project": {"sweep": sweep | {"runs": {"edges": []}}}}
+        if operation == "CreateRunFiles":
+            files = [{"name": name, "uploadUrl": f"{url}/upload"} for name in variables["files"]]
+            return {"createRunFiles": {"runID": "b", "uploadHeaders": [], "files": files}}
+        if operation == "CreateArtifact":  # "already there"
+            artifact = {"id": "a", "state": "COMMITTED", "artifactSequence": {"latestArtifact": None}}
+            return {"createArtifact": {"artifact": artifact}}
         viewer = {"id": "u", "entity": "e", "username": "e", "flags": "{}", "teams": {"edges": []}}
-        return {"viewer": viewer, "model": {"id": "p", "name": "p", "bucket": None}}
+        return {"viewer": viewer, "project": None, "model": {"id": "p", "name": "p", "bucket": None}}
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -48,6 +54,11 @@ def wandb_server(home, sweep_file="", trials=(), status=200):
             self.send_response(status)
             self.end_headers()
             self.wfile.write(json.dumps(reply).encode())
+
+        def do_PUT(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send_response(200)
+            self.end_headers()
 
         def do_GET(self):
             self.send_error(404)

@@ -17,7 +17,7 @@ BAD_CONFIG = ("hydra.errors", "omegaconf.errors", "lightning_fabric.utilities.ex
 def describe(error: Exception) -> str:
     expected = isinstance(error, BAD_INPUT) or type(error).__module__ in BAD_CONFIG
     if expected and os.environ.get("HYDRA_FULL_ERROR") != "1":
-        return f"error: {error}"
+        return f"error: {str(error).partition('    full_key:')[0].rstrip()}"  # OmegaConf appends its internals
     return "".join(traceback.format_exception(error)).rstrip()
 
 

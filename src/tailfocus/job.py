@@ -44,7 +44,7 @@ def train(run: Run, config: Config, job: Job, expected: Config) -> Run | None:
     return run if trainer.is_global_zero else None
 
 
-def _train(trainer: pl.Trainer, run: Run, config: Config, job: Job) -> None:
+def _train(trainer: Any, run: Run, config: Config, job: Job) -> None:
     data, fingerprints = load_splits(config, str(job.sweep or uuid4()))
     if run.started and run.origin()["splits"] != fingerprints["splits"]:
         raise Refused(f"the data has changed since {run.folder} was started; restore it, or use a new folder")

@@ -19,6 +19,7 @@ TEXT_KEYS = (
     "hydra.run.dir",
     "hydra.sweep.dir",
 )
+PLACEMENT = ("sweep", "launcher", "folder", "logger.name", "logger.group")  # no part of reproducing one run
 LONGEST_NAME = 100
 
 
@@ -39,11 +40,7 @@ def quoted(override: str) -> str:
 
 def job_name(overrides: Sequence[str]) -> str:
     """A sweep job's folder. It has no job number, so a sweep that is run again, or extended, finds its runs."""
-    kept = [
-        each.lstrip("+")
-        for each in overrides
-        if not is_within(key_of(each), (*HARDWARE, "logger", "sweep", "launcher"))
-    ]
+    kept = [each.lstrip("+") for each in overrides if not is_within(key_of(each), (*HARDWARE, "logger", *PLACEMENT))]
     last = {key_of(each): each for each in kept}
     exact = ",".join(last[key] for key in sorted(last))
     name = re.sub(r"_target_:(\w+\.)*|[{}]", "", exact).replace(":", "=")

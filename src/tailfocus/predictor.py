@@ -67,9 +67,8 @@ class Predictor(nn.Module):
                 f"{self.run.best_checkpoint} doesn't fit the run's model; has its code changed?"
             ) from error
         self.correction = None if raw else self.metrics["correction"]
-        self.tau, self.temperature = (
-            (self.correction["tau"], self.correction["temperature"]) if self.correction else (0.0, 1.0)
-        )
+        self.tau: float = self.correction["tau"] if self.correction else 0.0
+        self.temperature: float = self.correction["temperature"] if self.correction else 1.0
         self.register_buffer("offset", self.tau * log_prior(self.metrics["train_counts"]))
         self.device = torch.device(device_type(accelerator))
         self.to(self.device).eval().requires_grad_(False)
@@ -155,7 +154,7 @@ class Predictor(nn.Module):
 
 
 def _files(paths: Iterable[PathLike]) -> Iterator[str]:
-    for path in map(os.fspath, paths):
+    for path in map(str, paths):
         found = list(find_images(path)) if os.path.isdir(path) else [path]
         if not found:
             raise ValueError(f"found no images in {path}")

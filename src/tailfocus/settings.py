@@ -23,7 +23,7 @@ HARDWARE = (
 
 
 def flatten(config: Config, prefix: str = "") -> Config:
-    flat = {}
+    flat: Config = {}
     for key, value in config.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat

@@ -16,6 +16,7 @@ from PIL import Image
 from product import QUICK, ROOT, TRAIN, assert_same_run, attempt, snapshot, succeed, tailfocus, train
 
 from tailfocus import job
+from tailfocus.data.digits import digits
 from tailfocus.engine import checkpoints
 from tailfocus.engine.module import Classifier
 from tailfocus.errors import Stopped
@@ -161,13 +162,11 @@ def test_a_finished_format_1_folder_evaluates_and_predicts():
     run = Run(shutil.copytree(ROOT / "tests/fixtures/format1/finished", "run"))
     assert tailfocus("evaluate", "run", "--out", "scores.json").status == 0
     assert Path("scores.json").read_text().count(str(run.metrics()["test_adjusted"]["confusion"])) >= 1
-    from tailfocus.data.digits import digits
-
     Image.fromarray(digits().sets["test"].images()[0, ..., 0]).save("zero.png")
     assert tailfocus("predict", "run", "zero.png", "--raw", "--out", "out.csv").status == 0
     _, label, confidence, *_ = Path("out.csv").read_text().splitlines()[1].split(",")
     expected = torch.from_numpy(np.load(run.predictions_file)["logits"][0]).softmax(0)
-    assert (int(label), float(confidence)) == (expected.argmax(), pytest.approx(expected.max(), abs=1e-4))
+    assert (int(label), float(confidence)) == (expected.argmax(), pytest.approx(expected.max().item(), abs=1e-4))
     assert tailfocus("compare", "run").status == 0
 
 

@@ -46,7 +46,7 @@ def recorded_graph(self):
     def replay():
         fresh, leaves = {}, torch.utils._pytree.tree_leaves
         for function, args, kwargs, result in calls:
-            args, kwargs = torch.utils._pytree.tree_map(lambda leaf: fresh.get(id(leaf), leaf), (args, kwargs))
+            args, kwargs = torch.utils._pytree.tree_map(lambda leaf, new=fresh: new.get(id(leaf), leaf), (args, kwargs))
             with torch.autocast("cpu", enabled=False):
                 outputs = function(*args, **kwargs)
             fresh |= {

@@ -17,9 +17,10 @@ WANDB = [sys.executable, "-m", "wandb"]
 LOGGED = [*TRAIN, *QUICK, "logger=wandb"]
 
 
-def read_back(run, what):
+def read_back(run, kind):
     (folder,) = run.folder.glob("wandb/offline-run-*")
-    return [json.loads(line) for line in succeed(*WANDB, "leet", what, "--json", folder).out.splitlines()]
+    records = map(json.loads, succeed(*WANDB, "leet", "inspect", "--json", folder).out.splitlines())
+    return [record[kind] for record in records if record["type"] == kind]
 
 
 def test_three_seeds_are_three_whole_runs_in_one_group():
@@ -27,16 +28,14 @@ def test_three_seeds_are_three_whole_runs_in_one_group():
     runs = find_runs(["sweep"])
     assert outcome.err.count("wandb sync") == len({run.origin()["id"] for run in runs}) == 3
     for seed, run in enumerate(runs):
-        records, metrics = read_back(run, "inspect"), run.metrics()
-        print(records[:3])
-        (header,) = (record["run"] for record in records if "run" in record)
-        assert (header["runGroup"], header["runId"]) == ("sweep", run.origin()["id"])
-        assert f"seed={seed}" in header["displayName"]
-        logged = {item["key"]: json.loads(item["valueJson"]) for item in header["config"]["update"]}
+        (header,), metrics = read_back(run, "run"), run.metrics()
+        assert (header["run_group"], header["run_id"]) == ("sweep", run.origin()["id"])
+        assert f"seed={seed}" in header["display_name"]
+        logged = header["config"]["update"]
         assert logged.items() >= run.config().items()
         assert "${" not in str(logged)
 
-    rows = read_back(run, "history")
+    rows = [record["item"] for record in read_back(run, "history")]
     assert [row["epoch"] for row in rows if "val/recall/7" in row] == [0, 1]
     (final,) = (row for row in rows if "score" in row)
     assert final["score"] == metrics["score"]
@@ -59,7 +58,6 @@ def test_without_a_login_it_is_offline_with_one_line(tmp_path, trouble, reason):
         if trouble == "no key":
             del environment["WANDB_API_KEY"]
         outcome = succeed(*LOGGED, "hydra.run.dir=run", "trainer.enable_progress_bar=false", env=environment)
-    print(outcome.err)
     (line,) = outcome.err.splitlines()
     assert reason in line
     assert Path(line.partition("wandb sync ")[2]).is_dir()
@@ -84,11 +82,11 @@ def test_the_real_agent_runs_the_shipped_sweep_file(tmp_path):
     with wandb_server(tmp_path, yaml.safe_dump(sweep), [trial]) as (environment, summaries):
         environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
         outcome = succeed(*WANDB, "agent", "--count", "1", "e/p/s", env=environment)
-    print(outcome.err)
     (run,) = find_runs(["runs"])
     assert (run.config()["loss"]["gamma"], run.config()["optimizer"]["lr"]) == (1.25, 5e-05)
-    assert summaries["trial1"][sweep["metric"]["name"]] == run.metrics()["score"], outcome.err
-    assert run.folder.relative_to(tmp_path).parts == ("runs", "sweep_s", "trial1")
+    assert summaries["trial1"].get(sweep["metric"]["name"]) == run.metrics()["score"], outcome.err
+    assert (run.folder.parent.name, run.config()["logger"]["group"]) == ("sweep_s", "sweep_s")
+    assert "could not" not in outcome.err
     assert not any(KEY.encode() in content for content in snapshot(run.folder).values())
 
 

@@ -59,9 +59,9 @@ def test_groups_are_ranked_by_validation_and_paired_by_seed(fake):
     ]
     assert found == pytest.approx([np.std(focal, ddof=1), *stats.ttest_rel(focal, ce[:3]).confidence_interval()])
     assert rows[2]["test_adjusted_difference"] == ""  # it shares no seed with the baseline
+    assert "| loss=ce | 4 | 50.0 ± 0.0 | baseline | 71.2 ± 13.1 |" in Path("out/compare.md").read_text()
     assert compared("--baseline", "loss.gamma=1")[0][1]["baseline"] == "loss=focal loss.gamma=1"
     assert "no group has" in tailfocus("compare", "runs", "--baseline", "loss=vs").err
-    assert "| loss=ce | 4 | 50.0 ± 0.0 | baseline | 71.2 ± 13.1 |" in Path("out/compare.md").read_text()
 
 
 def test_runs_on_different_data_are_neither_pooled_nor_paired(fake):

@@ -14,5 +14,5 @@ def make_network(config: Config, shape: tuple[int, ...], num_classes: int, fresh
     if min(size) < MIN_SIDE:
         raise ValueError(f"the images are {size[0]} x {size[1]}; enlarge them with data.size={MIN_SIDE}")
     node = config["model"] | ({} if fresh or "pretrained" not in config["model"] else {"pretrained": False})
-    neutral = {"mean": [0.0] * shape[2], "std": [1.0] * shape[2]}
+    neutral: Config = {"mean": [0.0] * shape[2], "std": [1.0] * shape[2]}
     return Network(make("model", node, channels=shape[2], size=size), num_classes, size, **neutral | head)

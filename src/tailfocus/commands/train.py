@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from tailfocus import atomic
 from tailfocus.commands.resume import complete
 from tailfocus.errors import describe, note
-from tailfocus.overrides import job_name, key_of, quoted, with_absolute_root
+from tailfocus.overrides import PLACEMENT, job_name, key_of, quoted, with_absolute_root
 from tailfocus.report.terminal import headline, print_run
 from tailfocus.runs import Job, Refused, Run
 from tailfocus.settings import Config, shipped
@@ -39,16 +39,15 @@ def _run_job(node: DictConfig) -> float | None:
     """Returns the corrected validation score, which is what sweepers maximise."""
     state = HydraConfig.get()
     run, in_sweep = Run(state.runtime.output_dir), state.mode == RunMode.MULTIRUN
-    overrides = [
-        each
-        for each in state.overrides.task
-        if key_of(each) not in ("sweep", "launcher", "logger.name", "logger.group")
-    ]
+    typed: Any = OmegaConf.to_container(state.overrides.task)
+    overrides = [each for each in typed if key_of(each) not in PLACEMENT]
     job = Job(
         f"python train.py {shlex.join(overrides)}".strip(), Path(state.sweep.dir).absolute() if in_sweep else None
     )
     try:
         _check_not_shadowed(state)
+        if OmegaConf.is_missing(node.data, "root"):
+            raise ValueError("say where the data is, with data.root=PATH")
         config = with_absolute_root(OmegaConf.to_object(node))  # type: ignore[arg-type]
         if in_sweep:
             config["trainer"]["enable_progress_bar"] &= _launcher(state) == "BasicLauncher" and sys.stderr.isatty()

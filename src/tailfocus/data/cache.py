@@ -38,7 +38,7 @@ def cached(paths: Sequence[str], shape: tuple[int, ...], source: str) -> Decoded
         old = _open(file, shape)
         if old and np.array_equal(old.stamps, stamps):
             # A read can fail for a passing reason, so a failure is never remembered.
-            retried = decode_all([paths[row] for row in np.flatnonzero(old.digests == UNREADABLE)], shape)
+            retried = decode_all([paths[row] for row in np.flatnonzero(old.digests == UNREADABLE).tolist()], shape)
             if all(isinstance(outcome, str) for outcome in retried):
                 return old
         _write(file, paths, stamps, shape, old)

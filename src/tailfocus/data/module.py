@@ -1,6 +1,7 @@
 """The DataModule: what training sees, and in which order."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pytorch_lightning as pl
@@ -16,7 +17,7 @@ from tailfocus.data.sets import Splits
 class ImageData(pl.LightningDataModule):
     """`batch_size` counts the images of one optimiser step over all devices. It never holds the test split."""
 
-    trainer: pl.Trainer
+    trainer: Any
 
     def __init__(
         self,

@@ -33,7 +33,7 @@ class Network(nn.Module):
         self.head = make_head(getattr(backbone, "num_features"), num_classes, bias, cosine_scale)  # noqa: B009
         for name, values in (("mean", mean), ("std", std)):
             self.register_buffer(name, torch.tensor(getattr(backbone, name, values)).view(1, -1, 1, 1))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def features(self, images: Tensor) -> Tensor:
         if images.shape[2:] != self.size:

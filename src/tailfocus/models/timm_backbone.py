@@ -20,10 +20,10 @@ class TimmBackbone(nn.Module):
         try:
             settings = timm.models.get_pretrained_cfg(name)
             sized: dict[str, Any] = {"img_size": tuple(size)} if settings and settings.fixed_input_size else {}
-            self.model: Any = timm.create_model(name, pretrained=pretrained, num_classes=0, **sized)
+            model: Any = timm.create_model(name, pretrained=pretrained, num_classes=0, **sized)
         except (RuntimeError, OSError) as error:
             raise ValueError(f"could not load {name}: {error}") from error
-        self.mean, self.std = self.model.pretrained_cfg["mean"], self.model.pretrained_cfg["std"]
+        self.model, self.mean, self.std = model, model.pretrained_cfg["mean"], model.pretrained_cfg["std"]
         self.freeze = freeze
         self.requires_grad_(not freeze)
         with torch.no_grad():  # timm's `num_features` is before the last hidden layer, where there is one

@@ -47,7 +47,7 @@ def summary(comparison: Comparison) -> Rows:
 
 def details(comparison: Comparison) -> dict[str, Rows]:
     """A table for each block, without the measures that no group has."""
-    tables = {}
+    tables: dict[str, Rows] = {}
     for block, title in BLOCKS.items():
         keys = [key for key in MEASURES if any(group.values(block, key) for group in comparison.groups)]
         header = [

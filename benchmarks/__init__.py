@@ -1,0 +1,1 @@
+"""Side-by-side timings (`make bench`) and the accuracy table (`make results`)."""

@@ -1,0 +1,48 @@
+"""The commands after training, and long sweeps."""
+
+import shutil
+import time
+
+import numpy as np
+import yaml
+
+from benchmarks.measure import TAILFOCUS, TRAIN, heading, row, timed
+from tailfocus.data.sets import ImageSet
+from tailfocus.report.run_page import run_page
+from tailfocus.runs import Run
+
+
+def after(options):
+    heading("After training on 12,000 images", "Classes", "Command", "Seconds")
+    rng = np.random.default_rng(0)
+    for classes in (10, 1000):
+        images, labels = rng.integers(256, size=(22_000, 32, 32, 3), dtype=np.uint8), np.arange(22_000) % classes
+        np.savez(
+            "a.npz", x_train=images[:12_000], y_train=labels[:12_000], x_test=images[12_000:], y_test=labels[12_000:]
+        )
+        run = Run(f"run{classes}")
+        timed(*TRAIN, "data=arrays", "data.root=a.npz", "debug=one_batch", f"hydra.run.dir={run.folder}")
+        for command in ("evaluate", f"rebalance --out new{classes}", "export --out a.onnx", "export --out a.pt2"):
+            row(classes, f"`{command}`", timed(*TAILFOCUS, *command.split(), run.folder).seconds)
+
+        metrics, test, start = run.metrics(), ImageSet.of(images[12_000:], labels[12_000:]), time.perf_counter()
+        run_page("", "", metrics, run.history(), test, lambda rows, size=classes: rng.random((len(rows), size)))
+        row(classes, "`report.html`", time.perf_counter() - start)
+
+        config = run.config()
+        for index in range(200):
+            copy = Run(f"many{classes}/{index}")
+            copy.folder.mkdir(parents=True)
+            copy.origin_file.hardlink_to(run.origin_file)
+            copy.metrics_file.hardlink_to(run.metrics_file)
+            changes = {"seed": index % 5, "loss": config["loss"] | {"gamma": index // 5 / 10}}
+            copy.config_file.write_text(yaml.safe_dump(config | changes))
+        row(classes, "`compare`, 200 runs", timed(*TAILFOCUS, "compare", f"many{classes}", "--out", "out").seconds)
+        shutil.rmtree(f"many{classes}")
+
+
+def sweep(options):
+    heading("A sweep on digits in one process, with W&B", "Jobs", "Seconds", "Peak own memory (MB)")
+    for jobs in (5, 30):
+        timing = timed(*TRAIN, "-m", "data=digits", "trainer.max_epochs=2", f"seed=range({jobs})")
+        row(jobs, timing.seconds, timing.own_megabytes)

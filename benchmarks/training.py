@@ -1,0 +1,64 @@
+"""Training through `train.py`, with W&B and checkpoints on, against stock and tuned Lightning."""
+
+import statistics
+import sys
+
+import numpy as np
+
+from benchmarks.measure import CLOCKED, TAILFOCUS, TRAIN, heading, row, timed
+
+PEER = [sys.executable, "-m", "benchmarks.peers"]
+SWITCHES = [
+    "loss=focal",
+    "logger=none",
+    "data.val_fraction=0",
+    "loss=ldam weighting=deferred sampling=sqrt",
+    "loss=vs mixing=both",
+    "loss=focal_softmax augment=strong",
+    "data.batch_size=32",
+    "data.batch_size=512",
+]
+
+
+def epochs(options):
+    columns = "Epoch (s)", "Ours is faster by", "First step (s)", "Whole process (s)", "Peak memory (MB)"
+    heading(f"CIFAR-10-LT, batch 128, {options.epochs} epochs", "Network", "Loop", *columns)
+    for model in ("resnet32", "convnet"):
+        same_work = [f"model={model}", "optimizer=sgd", "data.val_fraction=0", f"data.root={options.data}"]
+        ours = timed(*TRAIN, CLOCKED, *same_work, f"trainer.max_epochs={options.epochs}")
+        for name in ("ours", "tuned", "stock"):
+            each = ours if name == "ours" else timed(*PEER, name, model, options.data, "--epochs", options.epochs)
+            row(model, name, each.epoch, each.epoch / ours.epoch, each.marks[0], each.seconds, each.megabytes)
+
+
+def start(options):
+    def median(*command, mark=False):
+        timings = [timed(*command, check=mark) for _ in range(3)]
+        return statistics.median(each.marks[0] if mark else each.seconds for each in timings)
+
+    heading("Starting", "What", "Seconds")
+    for arguments in ("--help", "train --help", "train loss.gama=1", "train loss=fokal"):
+        row(f"`tailfocus {arguments}`", median(*TAILFOCUS, *arguments.split()))
+    imports = "import time, torch, pytorch_lightning; print('clock', time.time())"
+    row("Importing torch and Lightning", median(sys.executable, "-c", imports, mark=True))
+    for logger in ("wandb", "none"):
+        command = [*TRAIN, CLOCKED, f"data.root={options.data}", f"logger={logger}", "trainer.max_steps=1"]
+        row(f"To the first step on CIFAR-10, `logger={logger}`", median(*command, mark=True))
+
+
+def switches(options):
+    heading("The default run's epoch with other settings", "Overrides", "Epoch (s)", "Peak memory (MB)")
+    cases = {f"`{each}`": [f"data.root={options.data}", *each.split()] for each in SWITCHES}
+    rng = np.random.default_rng(0)
+    for classes in (100, 1000):
+        sizes = {"train": 12_306, "val": 10 * classes, "test": 10_000}
+        arrays = {
+            f"x_{split}": rng.integers(256, size=(size, 32, 32, 3), dtype=np.uint8) for split, size in sizes.items()
+        }
+        np.savez(
+            f"{classes}.npz", **arrays, **{f"y_{split}": np.arange(size) % classes for split, size in sizes.items()}
+        )
+        cases[f"{classes:,} classes, 10 validation images each"] = ["data=arrays", f"data.root={classes}.npz"]
+    for name, overrides in cases.items():
+        timing = timed(*TRAIN, CLOCKED, *overrides, "trainer.max_epochs=3")
+        row(name, timing.epoch, timing.megabytes)
