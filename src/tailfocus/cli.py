@@ -1,6 +1,8 @@
 """Dispatch. A command's module is imported only when it runs, so `--help` is quick."""
 
 import argparse
+import atexit
+import gc
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -47,6 +49,9 @@ def parser() -> argparse.ArgumentParser:
 def main(arguments: list[str] | None = None, conf: str = "pkg://tailfocus.conf") -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     exit_on_signals()
+    # Importing torch makes a million objects that never die. Searching them for garbage costs a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         if arguments[:1] == ["train"]:
             import_module("tailfocus.commands.train").main(arguments[1:], conf)

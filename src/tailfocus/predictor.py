@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,9 @@ from torch import Tensor, nn
 
 from tailfocus.build.data import load_source, make_splitter
 from tailfocus.build.network import make_network
-from tailfocus.data.images import decode_all, find_images
+from tailfocus.data.images import find_images, try_decode
 from tailfocus.data.loader import evaluation_batch_size
+from tailfocus.data.parallel import map_chunks
 from tailfocus.data.sets import ImageSet, Splits
 from tailfocus.engine import tensor_files
 from tailfocus.engine.devices import device_type
@@ -83,12 +85,22 @@ class Predictor(nn.Module):
 
     def predict(self, *paths: PathLike, top: int = 3) -> Iterator[Prediction]:
         """One prediction for each file, and for each image below each folder, a batch at a time."""
-        files = list(_files(paths))
-        decoded = zip(files, decode_all(files, self.shape), strict=True)
-        while batch := list(islice(decoded, evaluation_batch_size((*self.network.size,), self.device))):
-            rankings = self._rank([image for _, image in batch if not isinstance(image, str)], top)
-            for path, image in batch:
-                yield Prediction(path, error=image) if isinstance(image, str) else Prediction(path, next(rankings))
+        on_cpu, threads, one_at_a_time = self.device.type == "cpu", torch.get_num_threads(), Lock()
+
+        def batch(files: list[str]) -> list[Prediction]:
+            decoded = {path: try_decode(path, self.shape) for path in files}
+            errors = {path: why for path, why in decoded.items() if isinstance(why, str)}
+            images = {path: image for path, image in decoded.items() if not isinstance(image, str)}
+            # Each thread takes one core. torch's own threads would spin on the cores that decoding needs.
+            torch.set_num_threads(1)
+            with nullcontext() if on_cpu else one_at_a_time:
+                rankings = dict(zip(images, self._rank([*images.values()], top), strict=True)) if images else {}
+            return [Prediction(path, rankings.get(path, ()), errors.get(path)) for path in files]
+
+        try:
+            yield from map_chunks(batch, list(_files(paths)), evaluation_batch_size(self.network.size, self.device))
+        finally:
+            torch.set_num_threads(threads)
 
     def _rank(self, images: list[np.ndarray], top: int) -> Iterator[list[tuple[str, float]]]:
         logits = in_float32(self, torch.from_numpy(np.stack(images)).to(self.device))

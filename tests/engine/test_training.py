@@ -93,6 +93,7 @@ def test_deferred_weights_change_nothing_before_their_start():
     [
         ("loss=ce", 1),
         ("loss=focal", 0.58),
+        ("loss=focal loss.tau=0.5", 0.08),
         ("loss=ce sampling=sqrt", 0.5),
         ("loss=ce sampling=balanced", 0),
         ("loss=ce weighting=inverse", 0),

@@ -67,7 +67,7 @@ def test_finite_for_any_logits(name, values, gamma, dtype, target):
 @every_loss
 @pytest.mark.parametrize("labels", [[0, -1], [0, 4], [True, False], [[0], [1]], [0.0, 1.0], [0]], ids=str)
 def test_bad_labels_are_errors(name, labels):
-    with pytest.raises((ValueError, RuntimeError), match=r"class ind"):
+    with pytest.raises((ValueError, RuntimeError, IndexError), match=r"class indices|out of bounds"):
         build(name)(torch.randn(2, 4), torch.tensor(labels))
 
 

@@ -33,15 +33,18 @@ X, Y, W = torch.tensor([[2.0, 0, 0], [0, 1, 0]]), torch.tensor([0, 2]), [1.0, 2,
 COUNTS = torch.tensor([100.0, 20, 5])
 
 
+@pytest.mark.parametrize("copies", [1, 2048], ids=["few logits", "many logits"])
 @pytest.mark.parametrize("one_hot", [False, True])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("kind", KINDS)
-def test_values_and_gradients_match_80_digit_arithmetic(kind, dtype, one_hot):
+def test_values_and_gradients_match_80_digit_arithmetic(kind, dtype, one_hot, copies):
     cases = [case for case in VECTORS if case["kind"] == kind]
     assert cases
     for case in cases:
         logits, labels = torch.tensor(case["logits"], dtype=dtype, requires_grad=True), torch.tensor(case["labels"])
-        loss = KINDS[kind](**case["params"])(logits, F.one_hot(labels, logits.shape[1]) if one_hot else labels)
+        many, labels = logits.repeat(copies, 1), labels.repeat(copies)
+        loss = KINDS[kind](**case["params"])(many, F.one_hot(labels, logits.shape[1]) if one_hot else labels)
+        loss = loss if kind == "softmax_ce" else loss / copies
         loss.backward()
         close = partial(torch.testing.assert_close, rtol=2e-5, atol=1e-30)
         close(loss, torch.tensor(case["loss"], dtype=dtype))

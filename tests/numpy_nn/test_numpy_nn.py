@@ -97,6 +97,6 @@ def test_the_balanced_head_agrees_with_balanced_logistic_regression():
     rng = np.random.default_rng(0)
     labels = np.repeat([0, 1, 2], [1000, 100, 30])
     features = (7 + 5 * (np.eye(3)[labels] + 0.6 * rng.normal(size=(1130, 3)))).astype(np.float32)
-    head = fit_balanced_head(features, labels, seed=0, steps=500, lr=0.5, weight_decay=1e-4, batch_size=256)
+    head = fit_balanced_head(features, labels, seed=0, steps=500, lr=0.2, weight_decay=3e-4, batch_size=256)
     expected = LogisticRegression(class_weight="balanced", C=100).fit(features, labels).predict(features)
     assert (head.forward(features).argmax(1) == expected).mean() > 0.98

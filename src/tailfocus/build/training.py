@@ -68,7 +68,7 @@ def make_module(config: Config, data: Splits, device: torch.device, fresh: bool)
 def default_tau(module: Classifier) -> float:
     """What sampling, mixing, the final weights and the loss leave uncorrected."""
     seen = module.data.seen_counts() * (1 if module.weighting is None else module.weighting.weights.numpy())
-    learned = module.criterion.prior_sensitivity * (1 - module.criterion.tau) * log_prior(seen.tolist())
+    learned = (module.criterion.prior_sensitivity - module.criterion.tau) * log_prior(seen.tolist())
     return remaining_tau(module.data.counts.tolist(), learned)
 
 

@@ -20,7 +20,8 @@ from tailfocus.report.terminal import print_run
 from tailfocus.runs import Refused, Run
 from tailfocus.settings import Config
 
-RECIPE: dict[str, Any] = {"steps": 1000, "lr": 1.0, "weight_decay": 1e-3, "batch_size": 256}
+RECIPE: dict[str, Any] = {"steps": 1000, "lr": 0.1, "batch_size": 256}
+DECAYS = (0.01, 0.001, 0.1, 1.0)  # chosen on validation data; the first where there is too little
 
 
 def main(run: Path, overrides: list[str], out: Path, trust: list[str]) -> None:
@@ -39,11 +40,20 @@ def main(run: Path, overrides: list[str], out: Path, trust: list[str]) -> None:
 
 def _rebalance(source: Predictor, new: Run, config: Config, overrides: list[str]) -> None:
     started, network, data = time.monotonic(), source.network, source.own_data(*overrides)
-    features = outputs(network.features, data.sets["train"], source.device).numpy()
-    head = fit_balanced_head(features, data.sets["train"].labels, seed=config["seed"], **RECIPE)
+    train, chooser = data.sets["train"], make_chooser(config, data, default=0.0)
+    features = outputs(network.features, train, source.device).numpy()
+    heads = [
+        fit_balanced_head(features, train.labels, seed=config["seed"], weight_decay=decay, **RECIPE)
+        for decay in (DECAYS if chooser.enough else DECAYS[:1])
+    ]
+    head = heads[0]
+    if chooser.enough:
+        val = data.sets["val"]
+        held_out, labels = outputs(network.features, val, source.device).numpy(), torch.from_numpy(val.labels)
+        head = max(heads, key=lambda each: chooser.choose(torch.from_numpy(each.forward(held_out, False)), labels)[1])
     network.head = torch.nn.Linear(*head.W.shape)
     network.head.load_state_dict({"weight": torch.from_numpy(head.W.T), "bias": torch.from_numpy(head.b[0])})
-    metrics, logits = final_results(network, data, make_chooser(config, data, default=0.0), source.device)
+    metrics, logits = final_results(network, data, chooser, source.device)
     metrics |= {key: source.metrics[key] for key in ("selected_epoch", "selection")}
     metrics["seconds"] = round(source.metrics["seconds"] + time.monotonic() - started, 2)
 

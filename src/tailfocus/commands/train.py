@@ -63,7 +63,8 @@ def _run_job(node: DictConfig) -> float | None:
         return None  # a failed trial to Optuna, and no reason to stop a grid
     finally:
         run.remove_if_unused()
-        gc.collect()  # a Trainer is full of cycles, which would hold each job's tensors long after it
+        if in_sweep:
+            gc.collect()  # a Trainer is full of cycles, which would hold each job's tensors long after it
     if done is None:
         return None
     metrics = done.metrics()

@@ -1,6 +1,7 @@
 """CIFAR-10 and CIFAR-100 (Krizhevsky 2009), through torchvision."""
 
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
@@ -26,22 +27,31 @@ def cifar100(root: str) -> Splits:
 
 def _load(dataset: Any, root: Path) -> Splits:
     try:
-        train = dataset(root)  # data that is in place needs no lock, so it may be read-only
+        return _read(dataset, root)  # data that is in place needs no lock, so it may be read-only
     except RuntimeError:
         root.mkdir(parents=True, exist_ok=True)
         with FileLock(root / f".{dataset.base_folder}.lock"):
-            train = _install(dataset, root)
-    parts = {"train": train, "test": dataset(root, train=False)}
-    return Splits(train.classes, {name: ImageSet.of(part.data, part.targets, name) for name, part in parts.items()})
+            _install(dataset, root)
+        return _read(dataset, root)
 
 
-def _install(dataset: Any, root: Path) -> Any:
+def _read(dataset: Any, root: Path) -> Splits:
+    def read(split: str) -> tuple[list[str], ImageSet]:
+        part = dataset(root, train=split == "train")
+        return part.classes, ImageSet.of(part.data, part.targets, split)
+
+    with ThreadPoolExecutor() as pool:  # each checks the sums of all files
+        (classes, train), (_, test) = pool.map(read, ("train", "test"))
+    return Splits(classes, {"train": train, "test": test})
+
+
+def _install(dataset: Any, root: Path) -> None:
     archive = root / dataset.filename
     if not archive.exists():
         _download(dataset.url, archive)
     if not check_integrity(archive, dataset.tgz_md5):
         raise ValueError(f"{archive} is damaged; delete it and run again to download it anew")
-    return dataset(root, download=True)  # only unpacks, now that the archive is there
+    dataset(root, download=True)  # only unpacks, now that the archive is there
 
 
 def _download(url: str, archive: Path) -> None:

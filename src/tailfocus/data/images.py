@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 
 import numpy as np
 from PIL import Image, ImageOps
+
+from tailfocus.data.parallel import map_chunks
 
 EXTENSIONS = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif")
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF")
@@ -63,25 +63,17 @@ def _eight_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray(np.rint(pixels * np.float32(255 / white)).astype(np.uint8))
 
 
+def try_decode(path: str, shape: tuple[int, ...]) -> np.ndarray | str:
+    """The pixels, or the reason why the file is unreadable."""
+    try:
+        return decode(path, shape)
+    except Image.UnidentifiedImageError:
+        return f"not an image in one of the formats {', '.join(FORMATS)}"
+    except Image.DecompressionBombError:
+        return f"over {MAX_PIXELS // 10**6} megapixels"
+    except Exception as error:  # Pillow's decoders raise a dozen kinds
+        return getattr(error, "strerror", None) or str(error)
+
+
 def decode_all(paths: Iterable[str], shape: tuple[int, ...]) -> Iterator[np.ndarray | str]:
-    """In order, each file's pixels or the reason why it is unreadable. Threads work a bounded way ahead."""
-
-    def attempt(path: str) -> np.ndarray | str:
-        try:
-            return decode(path, shape)
-        except Image.UnidentifiedImageError:
-            return f"not an image in one of the formats {', '.join(FORMATS)}"
-        except Image.DecompressionBombError:
-            return f"over {MAX_PIXELS // 10**6} megapixels"
-        except Exception as error:  # Pillow's decoders raise a dozen kinds
-            return getattr(error, "strerror", None) or str(error)
-
-    workers, remaining = min(os.cpu_count() or 1, 16), iter(paths)
-    with ThreadPoolExecutor(workers) as pool:
-        ahead = []
-        while chunk := list(islice(remaining, 32)):
-            ahead.append(pool.submit(list, map(attempt, chunk)))
-            if len(ahead) > 2 * workers:
-                yield from ahead.pop(0).result()
-        for future in ahead:
-            yield from future.result()
+    return map_chunks(lambda chunk: [try_decode(path, shape) for path in chunk], paths, 32)

@@ -13,7 +13,7 @@ MAX_CLASSES = 10_000
 
 def digest(image: np.ndarray) -> int:
     """64 bits that stand for an image's pixels."""
-    return int.from_bytes(hashlib.sha1(np.ascontiguousarray(image).data).digest()[:8], "little")
+    return int.from_bytes(hashlib.sha1(image.ravel("K").data).digest()[:8], "little")
 
 
 def check_class_count(count: int) -> None:
@@ -42,7 +42,7 @@ class ImageSet:
             )
         if labels.dtype.kind not in "iu" or labels.shape != (len(store),):
             raise ValueError(f"{name} needs {len(store)} integer labels, not {labels.dtype} {list(labels.shape)}")
-        store, rows = np.ascontiguousarray(store), np.arange(len(store))
+        rows = np.arange(len(store))
         digests = np.array([digest(image) for image in store], np.uint64)
         return cls(store, rows, labels.astype(np.int64), digests, np.array([f"{name}[{i}]" for i in rows], object))
 
@@ -53,7 +53,7 @@ class ImageSet:
         return ImageSet(self.store, self.rows[index], self.labels[index], self.digests[index], self.names[index])
 
     def images(self, index: np.ndarray | slice = slice(None)) -> np.ndarray:
-        return np.asarray(self.store).take(self.rows[index], axis=0)
+        return np.ascontiguousarray(np.asarray(self.store)[self.rows[index]])
 
     def compact(self) -> "ImageSet":
         """Let go of the images in memory that this subset doesn't use."""

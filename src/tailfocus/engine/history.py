@@ -30,7 +30,9 @@ class History(pl.Callback):
     def seconds(self) -> float:
         return time.monotonic() - self.started
 
-    def on_validation_batch_end(self, trainer: pl.Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+    def on_validation_batch_end(
+        self, trainer: pl.Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
         if outputs is not None and not trainer.sanity_checking:
             self._outputs.append((outputs.cpu(), batch[1].cpu()))
 

@@ -1,6 +1,7 @@
 """Running a network on uint8 images, the same way for validation, testing and prediction."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor
@@ -14,7 +15,7 @@ from tailfocus.data.sets import ImageSet
 def in_float32(function: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
     # cuDNN would otherwise round to TensorFloat-32, and a GPU's predictions would differ from an export's.
     exact = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
-    with torch.autocast(images.device.type, enabled=False), exact:
+    with torch.autocast(images.device.type, enabled=False), exact if images.is_cuda else nullcontext():
         return function(to_float(images))
 
 

@@ -116,8 +116,8 @@ class Criterion(nn.Module):
         given = target.flatten().long()
         kept = given != self.ignore_index
         labels = given * kept
-        # Checked on the device: reading the answer here would make the host wait.
-        torch._assert_async(((labels >= 0) & (labels < classes)).all(), "a label is not a class index")
+        if torch.compiler.is_compiling():  # otherwise gather and scatter refuse a bad label themselves
+            torch._assert_async(((labels >= 0) & (labels < classes)).all(), "a label is not a class index")
         weights = kept if weight is None else weight[labels] * kept
         return self._reduce(self.of_labels(flat, labels) * weights, weights, kept, shape)
 
@@ -128,8 +128,8 @@ class Criterion(nn.Module):
             return losses.sum()
         if self.reduction == "batchmean" and kept is None:
             return losses.sum() / max(len(losses), 1)
-        total = (kept if self.reduction == "batchmean" and kept is not None else weights).sum()
-        return losses.sum() / total.masked_fill(total.logical_not(), 1)  # nothing to count gives 0, not NaN
+        total = (kept if self.reduction == "batchmean" and kept is not None else weights).sum(dtype=losses.dtype)
+        return losses.sum() / total.clamp(min=1e-30)  # nothing to count gives 0, not NaN
 
 
 def _flatten(dense: Tensor) -> Tensor:

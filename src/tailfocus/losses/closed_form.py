@@ -1,36 +1,45 @@
 """Losses whose gradient is written out. They keep one tensor for the backward pass, where autograd keeps ten."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 # On a CPU a block's temporaries stay in the cache. On a GPU blocks only bound the memory.
-CPU_BLOCK, GPU_BLOCK = 2**16, 2**23
+CPU_BLOCK, GPU_BLOCK = 2**17, 2**23
 
 Formula = Callable[..., tuple[Tensor, Tensor]]
 
 
-def closed_form(formula: Formula, logits: Tensor, *targets: Tensor) -> Tensor:
-    """Losses [N] from `formula(logits, *targets) -> (losses [N], their gradient [N, C])`. Differentiable once."""
+def closed_form(formula: Formula, logits: Tensor, *targets: Tensor, in_blocks: bool = True) -> Tensor:
+    """Losses [N] from `formula(logits, *targets) -> (losses [N], their gradient [N, C])`. Differentiable once.
+
+    Blocks of rows pay where the formula has several temporaries of the logits' size.
+    """
     if any(target.requires_grad for target in targets):
         raise ValueError("this loss gives no gradient to its targets; detach them")
+    if in_blocks and not torch.compiler.is_compiling():
+        formula = partial(_in_blocks, formula)
     return _ClosedForm.apply(formula, logits, *targets)
+
+
+def _in_blocks(formula: Formula, logits: Tensor, *targets: Tensor) -> tuple[Tensor, Tensor]:
+    rows = max(1, (CPU_BLOCK if logits.is_cpu else GPU_BLOCK) // logits.shape[1])
+    if len(logits) <= rows:
+        return formula(logits, *targets)
+    losses, slopes = logits.new_empty(len(logits)), torch.empty_like(logits)
+    for start in range(0, len(logits), rows):
+        part = slice(start, start + rows)
+        losses[part], slopes[part] = formula(logits[part], *(target[part] for target in targets))
+    return losses, slopes
 
 
 class _ClosedForm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, formula: Formula, logits: Tensor, *targets: Tensor) -> Tensor:
-        block = CPU_BLOCK if logits.is_cpu else GPU_BLOCK
-        if torch.compiler.is_compiling() or logits.numel() <= block:
-            losses, slopes = formula(logits, *targets)
-        else:
-            losses, slopes = logits.new_empty(len(logits)), torch.empty_like(logits)
-            rows = max(1, block // logits.shape[1])
-            for start in range(0, len(logits), rows):
-                part = slice(start, start + rows)
-                losses[part], slopes[part] = formula(logits[part], *(target[part] for target in targets))
+        losses, slopes = formula(logits, *targets)
         ctx.save_for_backward(slopes)
         return losses
 

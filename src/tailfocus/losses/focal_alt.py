@@ -4,7 +4,7 @@ from typing import Any
 from torch import Tensor
 
 from tailfocus.losses.one_against_all import OneAgainstAll
-from tailfocus.losses.terms import softplus
+from tailfocus.losses.terms import log_term
 
 
 class FocalLossAlt(OneAgainstAll):
@@ -23,5 +23,5 @@ class FocalLossAlt(OneAgainstAll):
         self.prior_sensitivity = 1 / gamma
 
     def term(self, odds: Tensor) -> tuple[Tensor, Tensor]:
-        steeper = (odds * self.gamma).sub_(self.beta)
-        return softplus(steeper).div_(self.gamma), steeper.sigmoid()
+        value, slope = log_term((odds * self.gamma).sub_(self.beta))
+        return value.div_(self.gamma), slope

@@ -53,6 +53,9 @@ class OneAgainstAll(Criterion):
         yes, no = self._alphas()
 
         def columns(labelled: float, others: float) -> Tensor:
+            if torch.compiler.is_compiling():  # a comparison fuses; uncompiled, it is the slower way
+                own = torch.arange(logits.shape[1], device=logits.device) == labels
+                return torch.full_like(logits, others).masked_fill_(own, labelled)
             return torch.full_like(logits, others).scatter_(1, labels, labelled)
 
         signs, alphas = columns(-1, 1), columns(yes, no)

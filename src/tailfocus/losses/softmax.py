@@ -1,10 +1,14 @@
 """The frame of the softmax losses: a sample's loss is a function of its label's odds against all rivals."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from tailfocus.losses.base import Criterion
 from tailfocus.losses.closed_form import closed_form
+
+LOG2_E = math.log2(math.e)  # on a CPU exp2 is three times as fast as exp
 
 
 class Softmax(Criterion):
@@ -24,7 +28,7 @@ class Softmax(Criterion):
         return odds
 
     def of_labels(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return closed_form(self._of_labels, logits, labels[:, None])
+        return closed_form(self._of_labels, logits, labels[:, None], in_blocks=False)
 
     def of_every_label(self, logits: Tensor) -> Tensor:
         top = logits.argmax(1, keepdim=True)
@@ -42,6 +46,6 @@ class Softmax(Criterion):
     def _of_labels(self, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         rivals = logits.scatter(1, labels, -torch.inf)
         top = rivals.amax(1, keepdim=True)
-        total = rivals.sub_(top).exp_().sum(1, keepdim=True)
+        total = rivals.sub_(top).mul_(LOG2_E).exp2_().sum(1, keepdim=True)
         value, slope = self._of_odds(self.margin(top - logits.gather(1, labels) + total.log(), labels))
         return value, rivals.mul_(slope / total).scatter_(1, labels, -slope)

@@ -31,7 +31,8 @@ def fit_balanced_head(
         batch = features[by_class[first[classes] + rng.integers(counts[classes])]]
         _, grad = criterion.get_loss(head.forward((batch - centre) / scale), classes)
         for velocity, (parameter, gradient) in zip(velocities, head.backward(grad)[1], strict=True):
-            velocity[:] = 0.9 * velocity + gradient + weight_decay * parameter
+            # A class has 1 / C of a batch, so this keeps its step the same for any C.
+            velocity[:] = 0.9 * velocity + len(counts) * gradient + weight_decay * parameter
             parameter -= lr * (1 - step / steps) * velocity
     head.W /= scale
     head.b -= centre @ head.W
