@@ -16,7 +16,7 @@ from tailfocus.report.comparison_tables import markdown_table
 from tailfocus.runs import Run
 
 ROOT = Path(__file__).parent.parent
-SEEDS, SHORT = (0, 1, 2), "trainer.max_epochs=12"
+SEEDS, SHORT = (0, 1, 2), ("trainer.max_epochs=12", "mixing=none")
 
 
 class Row(NamedTuple):
@@ -38,7 +38,7 @@ METHODS = [
     Row("loss=logit_adjusted"),
     Row("loss=vs", cifar100="loss.gamma=0.05 loss.tau=1.0"),
     Row("loss=ce sampling=balanced"),
-    Row("loss=ce mixing=both"),
+    Row("loss=ce mixing=mixup"),
     Row("loss=ce augment=strong"),
     Row("loss=ce", rebalance=True),
 ]
@@ -77,7 +77,7 @@ def cells(row, data, *more):
     if data == "cifar100" and row.cifar100 is None:
         return []
     own = [*shlex.split(options.cifar100), *row.cifar100.split()] if data == "cifar100" else []
-    return [Cell([*row.overrides.split(), *more, *own, f"seed={seed}"], row.rebalance) for seed in SEEDS]
+    return [Cell([*more, *row.overrides.split(), *own, f"seed={seed}"], row.rebalance) for seed in SEEDS]
 
 
 def line(title, row, *more):
@@ -110,14 +110,14 @@ else:
         for data in ("cifar10", "cifar100"):
             list(
                 pool.map(
-                    lambda cell: cell.make(1), (cell for row in METHODS for cell in cells(row, data, SHORT, ON_CPU))
+                    lambda cell: cell.make(1), (cell for row in METHODS for cell in cells(row, data, *SHORT, ON_CPU))
                 )
             )
 
 header = ["Recipe", "Overrides", "CIFAR-10-LT", "corrected", "CIFAR-100-LT", "corrected", "Seconds", "Published"]
 lines = [
     line("default", DEFAULT),
-    *(line("12 epochs", row, SHORT) for row in METHODS),
+    *(line("12 epochs", row, *SHORT) for row in METHODS),
     *(line("GPU", row) for row in RECIPES),
 ]
 page, table = ROOT / "docs/results.md", markdown_table(header, lines).replace("| --- | ---: |", "| --- | --- |", 1)

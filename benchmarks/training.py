@@ -11,6 +11,7 @@ PEER = [sys.executable, "-m", "benchmarks.peers"]
 SWITCHES = [
     "loss=focal",
     "logger=none",
+    "mixing=none",
     "data.val_fraction=0",
     "loss=ldam weighting=deferred sampling=sqrt",
     "loss=vs mixing=both",
@@ -24,7 +25,13 @@ def epochs(options):
     columns = "Epoch (s)", "Ours is faster by", "First step (s)", "Whole process (s)", "Peak memory (MB)"
     heading(f"CIFAR-10-LT, batch 128, {options.epochs} epochs", "Network", "Loop", *columns)
     for model in ("resnet32", "convnet"):
-        same_work = [f"model={model}", "optimizer=sgd", "data.val_fraction=0", f"data.root={options.data}"]
+        same_work = [
+            f"model={model}",
+            "optimizer=sgd",
+            "mixing=none",
+            "data.val_fraction=0",
+            f"data.root={options.data}",
+        ]
         ours = timed(*TRAIN, CLOCKED, *same_work, f"trainer.max_epochs={options.epochs}")
         for name in ("ours", "tuned", "stock"):
             each = ours if name == "ours" else timed(*PEER, name, model, options.data, "--epochs", options.epochs)

@@ -3,6 +3,7 @@
 defaults:
   - override /model: resnet32
   - override /loss: ce
+  - override /mixing: none
   - override /optimizer: sgd
   - override /schedule: steps
 data:

@@ -1,6 +1,6 @@
 _target_: tailfocus.engine.optimizers.Muon
 lr: 0.2
 momentum: 0.9
-weight_decay: 1.0e-3
+weight_decay: 1.0e-4
 matrix_lr_ratio: 0.25
 matrix_decay: 0.1

@@ -35,7 +35,9 @@ def train(run: Run, config: Config, job: Job, expected: Config) -> Run | None:
     trainer = make_trainer(config)
     with _ranks(trainer):
         # Under torchrun or Slurm each rank has made up a folder name of its own.
-        run = Run(trainer.strategy.broadcast(str(run.folder)))
+        if (agreed := trainer.strategy.broadcast(run.folder)) != run.folder:
+            run.remove_if_unused()
+            run = Run(agreed)
         with run.lock() if trainer.is_global_zero else nullcontext():
             run.check_belongs_to(expected)  # again, now that nobody else can write
             if not run.finished:

@@ -96,6 +96,7 @@ def test_deferred_weights_change_nothing_before_their_start():
         ("loss=focal loss.tau=0.5", 0.08),
         ("loss=ce sampling=sqrt", 0.5),
         ("loss=ce sampling=balanced", 0),
+        ("loss=ce sampling=balanced mixing=mixup", 0),
         ("loss=ce weighting=inverse", 0),
         ("loss=logit_adjusted", 0),
         ("loss=vs", 0),
@@ -196,5 +197,6 @@ def test_the_published_overlays_hold_the_papers_settings():
     assert (vs10["loss"]["gamma"], vs10["loss"]["tau"], vs100["loss"]["gamma"]) == (0.2, 1.2, 0.05)
     for name in ("ce", "focal", "cb_focal", "ldam_drw", "balanced_softmax", "vs"):
         each = config(f"experiment={name}")
+        assert each["mixing"] is None
         recipe = each["trainer"]["max_epochs"], each["optimizer"]["lr"], each["optimizer"]["weight_decay"]
         assert (*recipe, each["data"]["val_fraction"], each["model"]["blocks"]) == (200, 0.1, 2e-4, 0, 5)

@@ -68,6 +68,8 @@ def _run_job(node: DictConfig) -> float | None:
     if done is None:
         return None
     metrics = done.metrics()
+    if in_sweep and metrics["score"] is None and "Optuna" in state.sweeper._target_:
+        sys.exit("error: a search needs a validation score to maximise; set data.val_fraction above 0")
     note(f"{run.folder.name}: {headline(metrics)}") if in_sweep else print_run(metrics, done.folder)
     return metrics["score"]
 
@@ -94,7 +96,11 @@ def _check_not_shadowed(state: Any) -> None:
 
 
 class SweepSummary(Callback):
-    """Ends a sweep with its table. Named in conf/train.yaml."""
+    """Starts a sweep with its folder and ends it with its table. Named in conf/train.yaml."""
+
+    def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
+        folder = shlex.quote(config.hydra.sweep.dir)
+        note(f"To continue or extend this sweep later, add to its command: hydra.sweep.dir={folder}")
 
     def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
         from tailfocus.commands import compare

@@ -1,6 +1,7 @@
 """Image files: finding them, and the one way that they become pixels, for training and prediction alike."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -15,6 +16,7 @@ SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System V
 MAX_PIXELS = 200_000_000
 
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit would warn from 89 megapixels and refuse from 179
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `decode` refuses those
 
 
 def is_image(name: str) -> bool:

@@ -33,6 +33,7 @@ class ImageData(pl.LightningDataModule):
             raise ValueError(f"batch_size must be at least 2, not {batch_size}")
         self.train, self.val, self.counts = splits.sets["train"], splits.sets.get("val"), np.array(splits.counts())
         self.augment, self.sampling, self.mixing, self.seed = augment, sampling, mixing, seed
+        self.partners = Sampling(max(sampling.q, mixing.partner_q if mixing else 0))  # never undoes the sampling
         self.batch_size = min(batch_size, len(self.train))
         self.steps = -(-len(self.train) // self.batch_size)
 
@@ -40,7 +41,7 @@ class ImageData(pl.LightningDataModule):
         """The label weight of each class in an epoch, after sampling and mixing."""
         prior = self.sampling.prior(self.counts)
         if self.mixing:
-            prior += self.mixing.partner_share * (Sampling(self.mixing.partner_q).prior(self.counts) - prior)
+            prior += self.mixing.partner_share * (self.partners.prior(self.counts) - prior)
         return prior * len(self.train)
 
     def prepare(self, images: Tensor, labels: Tensor) -> Batch:
@@ -53,7 +54,7 @@ class ImageData(pl.LightningDataModule):
         pool = shard(self.train.labels, rank, world, np.random.default_rng([self.seed, epoch]))
         rng, sizes = np.random.default_rng([self.seed, epoch, rank + 1]), self.counts[self.train.labels[pool]]
         count = self.steps * -(-self.batch_size // world)
-        samplers = [self.sampling, Sampling(self.mixing.partner_q)] if self.mixing else [self.sampling]
+        samplers = [self.sampling, self.partners] if self.mixing else [self.sampling]
         return np.hstack([sampler.draw(pool, sizes, count, rng).reshape(self.steps, -1) for sampler in samplers])
 
     def train_dataloader(self) -> Loader:

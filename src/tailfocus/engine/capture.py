@@ -1,5 +1,6 @@
 """Replays a step as a CUDA graph: one launch in place of hundreds."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -76,6 +77,7 @@ class CapturedStep:
         finally:
             torch.cuda.set_sync_debug_mode("default")
             torch.cuda.synchronize()
+        gc.collect()  # freeing an earlier run's graph during the capture would spoil it
         with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
             self.step(*self.inputs)
         return graph

@@ -12,7 +12,7 @@ from tailfocus.engine.devices import device_type, has_bfloat16
 PRECISIONS = ("auto", "bf16-mixed", "16-mixed", "32", "32-true")
 
 
-def trainer_for(accelerator: str, precision: str | int, **arguments: Any) -> pl.Trainer:
+def trainer_for(accelerator: str, precision: str | int, callbacks: Any = None, **arguments: Any) -> pl.Trainer:
     device = device_type(accelerator)
     if str(precision) not in PRECISIONS:
         raise ValueError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
@@ -22,7 +22,7 @@ def trainer_for(accelerator: str, precision: str | int, **arguments: Any) -> pl.
     plugins: list[Any] = [SafeCheckpointIO()]
     if SLURMEnvironment.detect() and "TORCHELASTIC_RUN_ID" not in os.environ:
         plugins.append(SLURMEnvironment(auto_requeue=False))  # its checkpoints would lie outside the run folder
-    return pl.Trainer(
+    trainer: Any = pl.Trainer(
         accelerator=device,
         precision=chosen,
         plugins=plugins,
@@ -34,6 +34,8 @@ def trainer_for(accelerator: str, precision: str | int, **arguments: Any) -> pl.
         use_distributed_sampler=False,
         **arguments,
     )
+    trainer.callbacks += callbacks or []  # afterwards, so that a ModelCheckpoint of the user's is allowed too
+    return trainer
 
 
 def join_ranks(trainer: pl.Trainer) -> None:

@@ -91,7 +91,7 @@ class Criterion(nn.Module):
         if self.log_prior is not None:
             self.log_prior.copy_(_log_prior(counts if weight is None else counts * weight))
         if self.weight is not None and weight is not None:
-            self.weight.copy_(weight)
+            self.weight.copy_(weight.float())
         elif weight is not None:
             self.weight = weight.float()
 
