@@ -30,16 +30,16 @@ DEFAULT = Row("loss=focal", cifar100=None)
 METHODS = [
     Row("loss=ce"),
     Row("loss=focal"),
-    Row("loss=focal_alt"),
-    Row("loss=focal_softmax"),
-    Row("loss=focal loss.tau=0.5"),
+    Row("loss=focal_alt", cifar100=None),
+    Row("loss=focal_softmax", cifar100=None),
+    Row("loss=focal loss.tau=0.5", cifar100=None),
     Row("loss=focal loss.alpha=null loss.reduction=batchmean weighting=class_balanced"),
     Row("loss=ldam weighting=deferred"),
     Row("loss=logit_adjusted"),
     Row("loss=vs", cifar100="loss.gamma=0.05 loss.tau=1.0"),
-    Row("loss=ce sampling=balanced"),
-    Row("loss=ce mixing=mixup"),
-    Row("loss=ce augment=strong"),
+    Row("loss=ce sampling=balanced", cifar100=None),
+    Row("loss=ce mixing=mixup", cifar100=None),
+    Row("loss=ce augment=strong", cifar100=None),
     Row("loss=ce", rebalance=True),
 ]
 RECIPES = [
@@ -84,7 +84,7 @@ def line(title, row, *more):
     texts, seconds = [], []
     for data in ("cifar10", "cifar100"):
         runs = [cell.run().metrics() for cell in cells(row, data, *more) if cell.run().finished]
-        seconds += [run["seconds"] for run in runs]
+        seconds = seconds or [run["seconds"] for run in runs]
         for block in ("test", "test_adjusted"):
             scores = [100 * run[block]["balanced_accuracy"] for run in runs if block in run]
             whole = len(scores) == len(SEEDS)

@@ -10,11 +10,12 @@ import time
 import numpy as np
 import psutil
 import pytest
-from product import QUICK, TAILFOCUS, TRAIN, assert_same_run, process, succeed, train
+from product import QUICK, ROOT, TAILFOCUS, TRAIN, assert_same_run, process, succeed, train
 
 from tailfocus.runs import Run, find_runs
 
 LOOPBACK = os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "MASTER_ADDR": "127.0.0.1"}
+LOOPBACK["PYTHONPATH"] = str(ROOT / "tests")
 TWO = [*QUICK, "trainer.devices=2"]
 
 
@@ -27,7 +28,8 @@ def test_two_ranks_make_one_run_and_count_every_image_once(tmp_path):
     rng, sizes = np.random.default_rng(0), {"train": 40, "val": 1, "test": 7}  # one rank has nothing to validate
     images = {f"x_{split}": rng.integers(256, size=(size, 8, 8), dtype=np.uint8) for split, size in sizes.items()}
     np.savez("a.npz", **images, **{f"y_{split}": np.arange(size) % 2 for split, size in sizes.items()})
-    outcome = succeed(*TAILFOCUS, "train", *TWO, "data=arrays", "data.root=a.npz", "logger=wandb", env=LOOPBACK)
+    overrides = "data=arrays", "data.root=a.npz", "+trainer.callbacks=[{_target_:same_on_all_ranks.Check}]"
+    outcome = succeed(*TAILFOCUS, "train", *TWO, *overrides, "logger=wandb", env=LOOPBACK)
     (folder,) = tmp_path.glob("runs/*")
     assert [sum(Run(folder).metrics()[split]["per_class"]["support"]) for split in ("val", "test")] == [1, 7]
     assert len([*folder.glob("wandb/offline*")]) == outcome.out.count("Run folder") == 1
@@ -53,7 +55,7 @@ def test_two_ranks_stop_together_and_resume_exactly():
 
 @pytest.mark.slow
 def test_gradients_are_averaged_over_ranks(tmp_path):
-    # Every image twice and no shuffle to speak of: each rank's half of the one batch is the whole batch's equal.
+    # Four copies of two images: each rank's half of the one batch is like the whole.
     images = np.random.default_rng(0).integers(256, size=(2, 8, 8), dtype=np.uint8).repeat(4, 0)
     np.savez("a.npz", x_train=images, y_train=np.arange(2).repeat(4), x_test=images[:1], y_test=np.zeros(1, int))
     overrides = ["data=arrays", "data.root=a.npz", "data.val_fraction=0", "augment=none", "trainer.precision=32"]

@@ -116,5 +116,10 @@ class Classifier(pl.LightningModule):
         self.steps_summed = 0
         return mean
 
+    def on_validation_start(self) -> None:
+        if self.trainer.world_size > 1:  # every rank must score the network that rank 0 saves
+            for buffer in self.network.buffers():
+                torch.distributed.broadcast(buffer, 0)
+
     def validation_step(self, batch: Batch) -> Tensor | None:
         return in_float32(self.network, batch[0]) if len(batch[0]) else None

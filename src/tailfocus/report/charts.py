@@ -70,9 +70,14 @@ def name_classes(axes: Any, names: Sequence[str], axis: str = "x") -> None:
         "ha": "right",
         "va": "center",
     }
+    inches = axes.get_position().width * axes.figure.get_figwidth()
+    if axis == "x" and len(names) * room_for(names) < 1.3 * inches:
+        place |= {"ha": "center", "va": "top"}
+    elif axis == "x":
+        place |= {"rotation": 90, "rotation_mode": "anchor"}
     for index, name in enumerate(names):
         position = (index, -0.015) if axis == "x" else (-0.015, index)
-        axes.text(*position, short(name), rotation=90 * (axis == "x"), rotation_mode="anchor", **place)
+        axes.text(*position, short(name), **place)
 
 
 def _font_size(names: Sequence[str]) -> float:
