@@ -39,7 +39,7 @@ correction:
 capture: true           # on a GPU, replay the step as a CUDA graph
 compile: auto           # torch.compile: auto is on for long GPU runs
 
-# Lightning's own arguments. Add others with a plus: +trainer.max_time=00:01:00:00
+# Lightning's own arguments. Add others with a plus: +trainer.limit_val_batches=2
 trainer:
   accelerator: auto
   devices: 1

@@ -25,7 +25,10 @@ def _own_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _own_folder(tmp_path, monkeypatch):
+def _own_folder_and_device(tmp_path, monkeypatch, request):
+    if not request.node.get_closest_marker("gpu"):  # the others compare bit for bit with a CPU's results
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+        monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
 

@@ -3,17 +3,11 @@
 defaults:
   - override /model: resnet32
   - override /loss: ce
+  - override /augment: standard
   - override /mixing: none
   - override /optimizer: sgd
   - override /schedule: steps
 data:
   val_fraction: 0
-optimizer:
-  lr: 0.1
-  nesterov: false
-  weight_decay: 2.0e-4
-  decay_norms: true
-augment:
-  shift: 0.125
 trainer:
   max_epochs: 200

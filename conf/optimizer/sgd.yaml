@@ -1,6 +1,7 @@
+# As in the CIFAR-LT papers.
 _target_: tailfocus.engine.optimizers.sgd
-lr: 0.2
+lr: 0.1
 momentum: 0.9
-nesterov: true
-weight_decay: 1.0e-3
-decay_norms: false
+nesterov: false
+weight_decay: 2.0e-4
+decay_norms: true

@@ -15,8 +15,10 @@ BAD_CONFIG = ("hydra.errors", "omegaconf.errors", "lightning_fabric.utilities.ex
 
 
 def describe(error: Exception) -> str:
-    expected = isinstance(error, BAD_INPUT) or type(error).__module__ in BAD_CONFIG
-    if expected and os.environ.get("HYDRA_FULL_ERROR") != "1":
+    brief = os.environ.get("HYDRA_FULL_ERROR") != "1"
+    if brief and type(error).__name__ == "OutOfMemoryError":
+        return "error: the GPU is out of memory; lower data.batch_size or data.size"
+    if brief and (isinstance(error, BAD_INPUT) or type(error).__module__ in BAD_CONFIG):
         return f"error: {str(error).partition('    full_key:')[0].rstrip()}"  # OmegaConf appends its internals
     return "".join(traceback.format_exception(error)).rstrip()
 
@@ -47,7 +49,7 @@ def exit_on_signals() -> None:
 def quiet_libraries() -> None:
     """Call after importing them. Warnings from the user's own code still show."""
     warnings.filterwarnings(
-        "ignore", module=r"(pytorch_lightning|lightning_\w+|torch\.(onnx|export|_\w+|cuda)|copyreg)"
+        "ignore", module=r"(pytorch_lightning|lightning_\w+|torch\.(onnx|export|optim|_\w+|cuda)|copyreg)"
     )
     for name in ("pytorch_lightning", "lightning_fabric", "lightning", "torch.onnx", "onnxscript", "huggingface_hub"):
         logging.getLogger(name).setLevel(logging.ERROR)

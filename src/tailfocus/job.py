@@ -92,11 +92,10 @@ def _train(trainer: Any, run: Run, config: Config, job: Job) -> None:
             logger.log_tables(metrics)
 
 
-def split_rows(data: Splits) -> Iterator[tuple[str, str, str]]:
+def split_rows(data: Splits) -> Iterator[tuple[str, ...]]:
     for split, part in sorted(data.sets.items()):
-        yield from (
-            (name, data.classes[label], split) for name, label in zip(part.names, part.labels.tolist(), strict=True)
-        )
+        for name, label, digest in zip(part.names, part.labels.tolist(), part.digests.tolist(), strict=True):
+            yield name, data.classes[label], split, f"{digest:016x}"
 
 
 def finish(run: Run, data: Splits, metrics: dict[str, Any], logits: torch.Tensor) -> None:

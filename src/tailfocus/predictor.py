@@ -113,13 +113,8 @@ class Predictor(nn.Module):
         from tailfocus.engine.results import both_scores  # torchmetrics is slow to import
 
         source, is_own = self._source(overrides, must_be_own=not overrides)
-        if is_own:
-            parts = [make_splitter(self.config)(source).sets["test"]]
-        else:
-            parts = [source.sets["test"]] if "test" in source.sets else list(source.sets.values())
-            parts = [self._relabelled(part, source.classes) for part in parts]
-            note(f"Scoring {'the test split' if 'test' in source.sets else 'all'} of the given data.")
-        logits = torch.cat([outputs(self.network, part, self.device) for part in parts])
+        parts = [make_splitter(self.config)(source).sets["test"]] if is_own else self._unseen(source)
+        logits = torch.cat([outputs(self.network, part) for part in parts])
         labels = torch.from_numpy(np.concatenate([part.labels for part in parts]))
         scores = both_scores("test", logits, labels, self.metrics["train_counts"], self.correction)
         return (
@@ -143,6 +138,18 @@ class Predictor(nn.Module):
         if source.shape != self.shape:
             raise ValueError(f"the images are {list(source.shape)}, but the run was trained on {list(self.shape)}")
         return source, is_own
+
+    def _unseen(self, other: Splits) -> list[ImageSet]:
+        """Other data may overlap with the run's, as when it is the same folder with a few files more."""
+        given = [other.sets["test"]] if "test" in other.sets else [*other.sets.values()]
+        seen = np.array(self.run.seen_digests(), np.uint64)
+        parts = [self._relabelled(part, other.classes)[~np.isin(part.digests, seen)] for part in given]
+        total, kept = sum(map(len, given)), sum(map(len, parts))
+        if not kept:
+            raise ValueError("the run trained or validated on every one of these images, so they can't test it")
+        left_out = f", without the {total - kept:,} that the run trained or validated on" if kept < total else ""
+        note(f"Scoring {kept:,} images: {'the test split' if 'test' in other.sets else 'all'} of this data{left_out}.")
+        return [part for part in parts if len(part)]
 
     def _relabelled(self, part: ImageSet, names: list[str]) -> ImageSet:
         index = {name: number for number, name in enumerate(self.classes)}

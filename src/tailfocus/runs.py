@@ -81,6 +81,11 @@ class Run:
         rows = csv.DictReader(self.history_file.read_text().splitlines())
         return [{key: json.loads(value or "null") for key, value in row.items()} for row in rows]
 
+    def seen_digests(self) -> list[int]:
+        """Of the images that the run trained or validated on."""
+        with self.split_file.open(encoding="utf-8", errors="replace", newline="") as file:
+            return [int(row["digest"], 16) for row in csv.DictReader(file) if row["split"] != "test"]
+
     def error(self) -> str | None:
         return self.error_file.read_text("utf-8", "replace") if self.error_file.exists() else None
 
@@ -116,7 +121,7 @@ class Run:
 
     def start(self, config: Config, origin: dict[str, Any], split: Iterable[Iterable[Any]]) -> None:
         atomic.write(self.origin_file, json.dumps({"format": FORMAT, **origin}, indent=1))
-        write_csv(self.split_file, [("image", "label", "split"), *split])
+        write_csv(self.split_file, [("image", "label", "split", "digest"), *split])
         atomic.write(self.config_file, yaml.safe_dump(config, sort_keys=False))
 
     def write_history(self, rows: list[dict[str, Any]]) -> None:

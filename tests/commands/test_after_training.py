@@ -64,6 +64,14 @@ def test_a_moved_run_works_without_its_data_and_says_where_it_looked(tmp_path):
     assert evaluate("moved run", "data.root=elsewhere")["test"] == metrics["test"]
 
 
+def test_a_folder_that_has_grown_is_never_scored_on_its_training_images(tmp_path):
+    write_images(tmp_path / "data", {"a": 20, "b": 10})
+    train("run", "data=folder", "data.root=data", "data.size=8")
+    write_images(tmp_path / "data/b", {"new": 3}, seed=1)
+    assert "has changed" in tailfocus("evaluate", "run").err
+    assert evaluate("run", "data.root=data")["test"]["per_class"]["support"] == [4, 2 + 3]
+
+
 @pytest.mark.parametrize("raw", [False, True])
 def test_predict_agrees_with_training_image_for_image(photos_run, photos, raw):
     outcome = tailfocus("predict", photos_run.folder, photos / "test", "--out", "out.csv", *["--raw"] * raw)

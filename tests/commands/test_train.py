@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hypothesis import given
 from hypothesis import strategies as st
@@ -75,7 +74,7 @@ def test_the_recorded_command_reproduces_the_run(digits_run):
         ("weighting=inverse sampling=balanced", "use one of the two"),
         ("model=timm model.name=resnet0", "not a timm model"),
         ("model=timm model.freeze=true model.pretrained=false", "random weights"),
-        *([] if torch.cuda.is_available() else [("trainer.accelerator=cuda", "trainer.accelerator=cpu")]),
+        ("trainer.accelerator=gpu", "trainer.accelerator=cpu"),
     ],
 )
 def test_bad_input_is_one_line_and_leaves_nothing(overrides, message):

@@ -101,7 +101,7 @@ def test_balanced_ranks_draw_different_images_half_and_half():
 @given(st.integers(1, 600), st.integers(1, 4))
 def test_evaluation_counts_every_image_once(size, world):
     data = ImageSet.of(np.zeros((size, 16, 16), np.uint8), np.arange(size))
-    loaders = [in_order(data, CPU, rank, world) for rank in range(world)]
+    loaders = [in_order(data, (16, 16), CPU, rank, world) for rank in range(world)]
     assert len({len(list(loader)) for loader in loaders}) == 1
     assert sorted(label for loader in loaders for _, labels in loader for label in labels.tolist()) == list(range(size))
 
@@ -109,6 +109,6 @@ def test_evaluation_counts_every_image_once(size, world):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_resident_and_streamed_batches_are_equal(device):
     data = ImageSet.of(noise(1500, 8, 8, 3).numpy(), np.arange(1500))[::-1].compact()[np.arange(1, 1500)]
-    resident, streamed = in_order(data, torch.device(device)), in_order(data, torch.device(device))
+    resident, streamed = in_order(data, (8, 8), torch.device(device)), in_order(data, (8, 8), torch.device(device))
     resident.images, streamed.images = resident._upload(), None
     torch.testing.assert_close([*resident], [*streamed])

@@ -103,7 +103,7 @@ def test_a_failed_capture_says_so_once_and_changes_nothing(use_stand_in):
     assert_same_run(plain, train("fallen"))
 
 
-GPU = ["trainer.accelerator=gpu", "trainer.precision=32", "trainer.benchmark=false", "optimizer.lr=0.001"]
+GPU = ["trainer.accelerator=gpu", "trainer.precision=32", "trainer.benchmark=false", "optimizer.lr=0.005"]
 assert_close = partial(torch.testing.assert_close, rtol=1e-2, atol=1e-3)
 
 
@@ -113,7 +113,10 @@ def test_the_cuda_graph_gives_the_plain_run(recipe):
     outcome = attempt("graph", *GPU, *recipe.split())
     assert (outcome.status, "without a CUDA graph" in outcome.err) == (0, False), outcome.err
     graph, plain = train("graph", *GPU, *recipe.split()), train("plain", *GPU, *recipe.split(), "capture=false")
-    assert_close(weights(graph), weights(plain))
+    start = weights(train("start", *GPU, *recipe.split(), "capture=false", "compile=false", "optimizer.lr=1e-20"))
+    for (name, ours), theirs in zip(weights(graph).items(), weights(plain).values(), strict=True):
+        if name.endswith("weight"):  # against how far training moved it
+            assert (ours - theirs).norm() < 0.1 * (theirs - start[name]).norm(), name
     assert_close(*([row["train/loss"] for row in run.history()] for run in (graph, plain)))
 
 

@@ -200,3 +200,27 @@ def test_the_published_overlays_hold_the_papers_settings():
         assert each["mixing"] is None
         recipe = each["trainer"]["max_epochs"], each["optimizer"]["lr"], each["optimizer"]["weight_decay"]
         assert (*recipe, each["data"]["val_fraction"], each["model"]["blocks"]) == (200, 0.1, 2e-4, 0, 5)
+
+
+def test_an_option_on_the_command_line_inherits_nothing_from_an_overlay():
+    assert config("experiment=best", "loss=ce")["loss"] == config("loss=ce")["loss"]
+    assert config("experiment=ce", "augment=none")["augment"] == config("augment=none")["augment"]
+
+
+def test_whole_number_rates_are_not_truncated():
+    history = train("run", "optimizer.lr=1", "optimizer.matrix_lr_ratio=1", "loss.gamma=5").history()
+    assert 0 < history[-1]["lr"] < history[0]["lr"] < 1
+
+
+@pytest.mark.parametrize("name", options("optimizer"))
+def test_an_overflow_in_float16s_first_step_is_skipped_cleanly(name):
+    def weights_after(factors):
+        classifier, scaler = module(f"optimizer={name}"), torch.amp.GradScaler("cpu")
+        for factor in factors:
+            scaler.scale(factor * sum(each.square().sum() for each in classifier.parameters())).backward()
+            scaler.step(classifier.optimizer)
+            scaler.update()
+            classifier.optimizer.zero_grad()
+        return classifier.state_dict()
+
+    torch.testing.assert_close(weights_after([torch.inf, 1]), weights_after([1]))

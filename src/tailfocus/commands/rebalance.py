@@ -41,7 +41,7 @@ def main(run: Path, overrides: list[str], out: Path, trust: list[str]) -> None:
 def _rebalance(source: Predictor, new: Run, config: Config, overrides: list[str]) -> None:
     started, network, data = time.monotonic(), source.network, source.own_data(*overrides)
     train, chooser = data.sets["train"], make_chooser(config, data, default=0.0)
-    features = outputs(network.features, train, source.device).numpy()
+    features = outputs(network, train, features=True).numpy()
     heads = [
         fit_balanced_head(features, train.labels, seed=config["seed"], weight_decay=decay, **RECIPE)
         for decay in (DECAYS if chooser.enough else DECAYS[:1])
@@ -49,7 +49,7 @@ def _rebalance(source: Predictor, new: Run, config: Config, overrides: list[str]
     head = heads[0]
     if chooser.enough:
         val = data.sets["val"]
-        held_out, labels = outputs(network.features, val, source.device).numpy(), torch.from_numpy(val.labels)
+        held_out, labels = outputs(network, val, features=True).numpy(), torch.from_numpy(val.labels)
         head = max(heads, key=lambda each: chooser.choose(torch.from_numpy(each.forward(held_out, False)), labels)[1])
     network.head = torch.nn.Linear(*head.W.shape)
     network.head.load_state_dict({"weight": torch.from_numpy(head.W.T), "bias": torch.from_numpy(head.b[0])})

@@ -1,6 +1,7 @@
 """`tailfocus resume`, and the one rule that `train` shares: the same settings into the same folder continue it."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from tailfocus.errors import Stopped, note
@@ -18,14 +19,18 @@ def main(run: Path, overrides: list[str], trust: list[str]) -> None:
         if "rebalance" in stored:
             raise ValueError(f"this run was being made by another command; run that again: {command}")
     config = overridden(stored, overrides, (*HARDWARE, "data.root"))
-    if complete(folder, config, Job(command), expected=stored):
+    again = [*overrides, *(word for name in trust for word in ("--trust", name))]
+    if complete(folder, config, Job(command), expected=stored, again=again):
         print_run(folder.metrics(), folder.folder)
 
 
-def complete(run: Run, config: Config, job: Job, expected: Config | None = None) -> Run | None:
+def complete(
+    run: Run, config: Config, job: Job, expected: Config | None = None, again: Sequence[str] = ()
+) -> Run | None:
     """Start, continue or just return the run. Ranks other than 0 get None.
 
-    The folder must be new or hold the `expected` settings, by default `config`.
+    The folder must be new or hold the `expected` settings, by default `config`. `again` is what `resume` must
+    be given after a stop.
     """
     run.check_belongs_to(expected or config)
     if run.finished:
@@ -38,5 +43,5 @@ def complete(run: Run, config: Config, job: Job, expected: Config | None = None)
         if job.sweep:
             note(f"Stopped. To continue, run the same command with hydra.sweep.dir={shlex.quote(str(job.sweep))}")
         elif run.started:
-            note(f"Stopped. To continue: tailfocus resume {shlex.quote(str(run.folder))}")
+            note(f"Stopped. To continue: tailfocus resume {shlex.join([str(run.folder), *again])}")
         raise

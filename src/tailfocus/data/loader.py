@@ -62,7 +62,9 @@ def evaluation_batch_size(shape: tuple[int, ...], device: torch.device) -> int:
     return min(max(pixels // (shape[0] * shape[1]), 4), 1024)
 
 
-def in_order(data: ImageSet, device: torch.device, rank: int = 0, world: int = 1) -> Loader:
+def in_order(
+    data: ImageSet, network_size: tuple[int, ...], device: torch.device, rank: int = 0, world: int = 1
+) -> Loader:
     """Every image once over all ranks. Ranks get equally many batches, of which the last may be empty."""
-    size = evaluation_batch_size(data.store.shape[1:], device)
+    size = evaluation_batch_size(network_size, device)
     return Loader(data, device, lambda: np.arange(rank, len(data), world), size, -(-len(data) // (size * world)))

@@ -73,4 +73,6 @@ class ImageData(pl.LightningDataModule):
     def val_dataloader(self) -> Loader | list[Loader]:
         if self.val is None:
             return []
-        return in_order(self.val, self.trainer.strategy.root_device, self.trainer.global_rank, self.trainer.world_size)
+        trainer = self.trainer
+        size, device = trainer.lightning_module.network.size, trainer.strategy.root_device
+        return in_order(self.val, size, device, trainer.global_rank, trainer.world_size)

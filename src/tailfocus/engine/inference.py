@@ -9,6 +9,7 @@ from torch import Tensor
 from tailfocus.data.augment import to_float
 from tailfocus.data.loader import in_order
 from tailfocus.data.sets import ImageSet
+from tailfocus.models.network import Network
 
 
 @torch.inference_mode()
@@ -19,11 +20,11 @@ def in_float32(function: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
         return function(to_float(images))
 
 
-def outputs(function: Callable[[Tensor], Tensor], data: ImageSet, device: torch.device) -> Tensor:
-    """`function` of every image, on the CPU."""
+def outputs(network: Network, data: ImageSet, features: bool = False) -> Tensor:
+    """Every image's logits or features, on the CPU."""
     result, done = torch.empty(0), 0
-    for images, _ in in_order(data, device):
-        part = in_float32(function, images)
+    for images, _ in in_order(data, network.size, network.mean.device):
+        part = in_float32(network.features if features else network, images)
         # Filled in place: small results kept between large activations fragment the heap.
         result = result if done else torch.empty(len(data), part.shape[1])
         result[done : done + len(part)] = part

@@ -44,6 +44,8 @@ class Classifier(pl.LightningModule):
         self.network, self.criterion, self.optimizer = network, criterion, optimizer(network)
         self.schedule, self.data, self.weighting, self.clip = schedule, data, weighting, gradient_clip_val
         self.capture = capture
+        if compile:
+            torch.compiler.reset()  # or a sweep's ninth variant would silently run uncompiled
         # Only this function is compiled: checkpoints keep their keys, and augmentation its random numbers.
         self.batch_loss = torch.compile(self._batch_loss, dynamic=False) if compile else self._batch_loss
         self.rebalance(None if weighting is None else weighting.at(0))
@@ -77,7 +79,7 @@ class Classifier(pl.LightningModule):
         self.total_steps = int(self.trainer.estimated_stepping_batches)
         self.loss_sum, self.steps_summed = torch.zeros((), device=self.device), 0
         for group in self.optimizer.param_groups:
-            group["lr"] = torch.tensor(group["initial_lr"], device=self.device)
+            group["lr"] = torch.tensor(float(group["initial_lr"]), device=self.device)
         obstacle = why_not_captured(self.trainer) if self.capture else None
         if obstacle and self.device.type != "cpu":
             note(f"The step runs without a CUDA graph, because of {obstacle}.")

@@ -27,15 +27,22 @@ def groups(
     return [{"params": each, "lr": lr, "initial_lr": lr, "weight_decay": decay} for (lr, decay), each in found.items()]
 
 
+class FusedSGD(SGD):
+    def __init__(self, parameters: list[dict[str, Any]], momentum: float, nesterov: bool) -> None:
+        super().__init__(parameters, momentum=momentum, nesterov=nesterov, fused=True)
+        # Let float16's scaler unscale, and skip overflows. The kernel would leave a first step's momentum unset.
+        self._step_supports_amp_scaling = False
+
+
 def sgd(network: Network, lr: float, momentum: float, weight_decay: float, nesterov: bool, decay_norms: bool) -> SGD:
-    return SGD(groups(network, lr, weight_decay, decay_norms), momentum=momentum, nesterov=nesterov, fused=True)
+    return FusedSGD(groups(network, lr, weight_decay, decay_norms), momentum, nesterov)
 
 
 def adamw(network: Network, lr: float, head_lr: float, weight_decay: float) -> AdamW:
     return AdamW(groups(network, lr, weight_decay, head_lr=head_lr), fused=True, capturable=True)
 
 
-class Muon(SGD):
+class Muon(FusedSGD):
     """Muon (Jordan et al. 2024) on the inner weight matrices, and Nesterov SGD on the rest.
 
     `torch.optim.Muon` takes no convolutions. `lr` scales both parts: the matrices' rate is `lr * matrix_lr_ratio`.
@@ -60,10 +67,7 @@ class Muon(SGD):
             group["params"] = [each for each in group["params"] if id(each) not in taken]
         rates = dict.fromkeys(("lr", "initial_lr"), lr * matrix_lr_ratio)
         inner = {"params": self.matrices, "weight_decay": matrix_decay, "momentum": 0, "nesterov": False, **rates}
-        super().__init__(
-            [group for group in (*others, inner) if group["params"]], momentum=momentum, nesterov=True, fused=True
-        )
-        self._step_supports_amp_scaling = False  # float16's gradients must be unscaled before they are replaced
+        super().__init__([group for group in (*others, inner) if group["params"]], momentum, nesterov=True)
 
     def step(self, closure: Any = None) -> Any:
         result = closure() if closure else None

@@ -37,7 +37,7 @@ def final_results(
         "selection": _selection(chooser),
     }
     if val := data.sets.get("val"):
-        logits, labels = outputs(network, val, device), torch.from_numpy(val.labels)
+        logits, labels = outputs(network, val), torch.from_numpy(val.labels)
         tau, metrics["score"] = chooser.choose(logits, labels)
         temperature = fit_temperature(correct(logits, counts, tau), labels)
         metrics["correction"] = {"tau": tau, "temperature": temperature, "source": chooser.source}
@@ -45,7 +45,7 @@ def final_results(
     elif chooser.tau is not None:
         metrics["correction"] = {"tau": chooser.tau, "temperature": 1.0, "source": chooser.source}
     test = data.sets["test"]
-    logits = outputs(network, test, device)
+    logits = outputs(network, test)
     return metrics | both_scores("test", logits, torch.from_numpy(test.labels), counts, metrics["correction"]), logits
 
 

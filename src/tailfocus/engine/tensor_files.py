@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from lightning_utilities import apply_to_collection
 
 from tailfocus import atomic
 
 
 def save(checkpoint: dict[str, Any], path: Path) -> None:
     buffer = io.BytesIO()  # torch's own file writer reports a full disk as a corrupt stream
-    torch.save(checkpoint, buffer)
+    torch.save(apply_to_collection(checkpoint, torch.Tensor, torch.Tensor.cpu), buffer)  # so that it loads anywhere
     atomic.write(path, buffer.getbuffer())
 
 

@@ -14,7 +14,7 @@ from tailfocus.metrics.scores import blocks, recalls
 
 TAUS = [step / 10 for step in range(21)]
 MIN_PER_CLASS = 10  # validation images of every class, to choose tau and the epoch
-MIN_FOR_TEMPERATURE = 50  # validation images in all
+MIN_FOR_TEMPERATURE = 20  # validation images in all
 
 
 def fit_temperature(logits: Tensor, labels: Tensor) -> float:

@@ -1,0 +1,3 @@
+_target_: tailfocus.losses.LogitAdjustedLoss
+tau: 1.5
+reduction: mean
