@@ -26,7 +26,7 @@ run=$work/runs/data=digits,trainer.max_epochs=100
 [ "$(inside "$container" -- id -u)" = 1000 ]
 inside "${job[@]}" &
 until [ -f "$run/checkpoints/last.ckpt" ]; do kill -0 $!; sleep 0.1; done
-pkill -TERM -u 4321 -f train.py
+pkill -TERM -u 4321 -f '^[^ ]*python[^ ]* train.py'  # not buildah's helper, which has the same arguments
 status=0
 wait $! || status=$?
 [ $status = 143 ]
