@@ -41,7 +41,7 @@ def test_the_examples_of_own_data_work_as_written(photos):
     ):
         assert tailfocus(*arguments).status == 0
     exec(blocks("own-data.md", "python")[0], found := {})
-    assert len(found["labels"]) == len(Path("labels.csv").read_text().splitlines()) - 1 == 86
+    assert len(found["labels"]) == len(Path("predicted.csv").read_text().splitlines()) - 1 == 86
 
 
 def test_the_examples_of_the_library_work_as_written():

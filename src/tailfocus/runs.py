@@ -90,10 +90,11 @@ class Run:
         return self.error_file.read_text("utf-8", "replace") if self.error_file.exists() else None
 
     def check_output(self, out: Path, suffix: str) -> None:
-        """A command's `--out` must not replace a file of the run, nor an image given by a slip."""
+        """A command's `--out` must not replace a file of the run, its labels, or an image given by a slip."""
         if out.suffix.lower() != suffix:
             raise ValueError(f"--out must end in {suffix}, not {out.name}")
-        if out.resolve() in [path.resolve() for path in vars(self).values()]:
+        labels = Path(self.config()["data"].get("root") or self.folder)
+        if out.resolve() in [path.resolve() for path in (*vars(self).values(), labels)]:
             raise ValueError(f"{out} is one of the run's own files; choose another name")
 
     def check_belongs_to(self, config: Config) -> None:

@@ -84,6 +84,14 @@ def test_predict_agrees_with_training_image_for_image(photos_run, photos, raw):
     np.testing.assert_allclose(chances, expected.sort(descending=True).values, atol=1e-5)
 
 
+def test_predict_does_not_overwrite_the_labels_it_was_trained_on(photos):
+    text = "path,label\n" + "".join(f"{file},{file.parent.name}\n" for file in photos.glob("test/*/*"))
+    Path("labels.csv").write_text(text)
+    train("run", "data=csv", "data.root=labels.csv", "data.size=8")
+    assert tailfocus("predict", "run", photos, "--out", "labels.csv").status == 1
+    assert Path("labels.csv").read_text() == text
+
+
 def test_an_unreadable_file_is_named_and_the_rest_predicted(photos_run, photos):
     Path("bad.jpg").write_text("no image")
     outcome = tailfocus("predict", photos_run.folder, "bad.jpg", photos / "test/red", "gone.png", "--out", "out.csv")
