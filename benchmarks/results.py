@@ -120,6 +120,10 @@ lines = [
     *(line("12 epochs", row, *SHORT) for row in METHODS),
     *(line("GPU", row) for row in RECIPES),
 ]
-page, table = ROOT / "docs/results.md", markdown_table(header, lines).replace("| --- | ---: |", "| --- | --- |", 1)
+page = ROOT / "docs/results.md"
+# A row that wasn't run here, such as the CPU's on a GPU machine, keeps its figures.
+earlier = {tuple(row[:2]): row for row in (text[2:-2].split(" | ") for text in page.read_text().splitlines())}
+lines = [earlier.get(tuple(row[:2]), row) if "not measured" in row else row for row in lines]
+table = markdown_table(header, lines).replace("| --- | ---: |", "| --- | --- |", 1)
 page.write_text(re.sub(r"(?m)^\| Recipe \|.*\n(\|.*\n)*", lambda _: table, page.read_text()))
 print(table)

@@ -64,6 +64,14 @@ def test_groups_are_ranked_by_validation_and_paired_by_seed(fake):
     assert "no group has" in tailfocus("compare", "runs", "--baseline", "loss=vs").err
 
 
+def test_the_default_baseline_has_every_switch_off():
+    for name, override in enumerate(("sampling=balanced", "seed=0", "augment=none")):
+        train(f"runs/{name}", "loss=ce", "trainer.max_epochs=1", override)
+    rows, _ = compared()
+    assert {row["settings"] for row in rows} == {"plain", "sampling=balanced", "augment=none"}
+    assert {row["baseline"] for row in rows} == {"plain"}
+
+
 def test_runs_on_different_data_are_neither_pooled_nor_paired(fake):
     fake("runs/a", 0, 0.5, **CE)
     fake("runs/b", 1, 0.5, data="other", **CE)

@@ -12,6 +12,14 @@ from tailfocus.settings import HARDWARE, Config, flatten, is_within, option_name
 
 # The data's fingerprint stands in for its path.
 IGNORED = (*HARDWARE, "seed", "logger", "data.root")
+# Switches that are off. They are left out of labels, so the plainest run has the shortest.
+PLAIN = [
+    ("weighting", "none"),
+    ("mixing", "none"),
+    ("sampling", "instance"),
+    ("augment", "crop_flip"),
+    ("rebalance", False),
+]
 
 
 class Spread(NamedTuple):
@@ -39,7 +47,7 @@ class Group:
 
     @property
     def label(self) -> str:
-        return " ".join(f"{key}={_text(value)}" for key, value in self.shown.items()) or "all runs"
+        return " ".join(f"{key}={_text(value)}" for key, value in self.shown.items()) or "plain"
 
     def values(self, block: str | None, key: str) -> dict[int, float]:
         found = {seed: (metrics.get(block, {}) if block else metrics).get(key) for seed, metrics in self.runs.items()}
@@ -133,10 +141,7 @@ def _label(groups: list[Group]) -> None:
             seen[context(group, key)].add(repr(group.settings.get(key)))
     for group in groups:
         differing = [key for key in keys if key in group.settings and len(seen[context(group, key)]) > 1]
-        # `weighting=none` says nothing that its absence doesn't.
-        group.shown = {
-            key: group.settings[key] for key in differing if "." in key or group.settings[key] not in ("none", False)
-        }
+        group.shown = {key: group.settings[key] for key in differing if (key, group.settings[key]) not in PLAIN}
     if len({group.data for group in groups}) > 1:
         for group in groups:
             group.shown["fingerprint"] = group.data[:6]
