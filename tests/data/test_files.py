@@ -226,3 +226,10 @@ def test_bad_arrays_name_the_cause(change, message):
     np.savez("a.npz", **{"x_train": np.zeros((2, 8, 8), np.uint8), "y_train": np.array([0, 1])} | change)
     with pytest.raises(ValueError, match=message):
         arrays("a.npz")
+
+
+def test_equal_pixels_have_one_digest_whatever_their_layout_in_memory():
+    pixels = np.random.default_rng(0).integers(256, size=(2, 8, 8, 3), dtype=np.uint8)
+    np.savez("a.npz", x_train=pixels, y_train=[0, 1], x_test=np.asfortranarray(pixels), y_test=[0, 1])
+    sets = arrays("a.npz").sets
+    assert sets["train"].digests.tolist() == sets["test"].digests.tolist()

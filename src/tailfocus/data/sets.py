@@ -13,7 +13,7 @@ MAX_CLASSES = 10_000
 
 def digest(image: np.ndarray) -> int:
     """64 bits that stand for an image's pixels."""
-    return int.from_bytes(hashlib.sha1(image.ravel("K").data).digest()[:8], "little")
+    return int.from_bytes(hashlib.sha1(np.ascontiguousarray(image).data).digest()[:8], "little")
 
 
 def check_class_count(count: int) -> None:
