@@ -6,12 +6,26 @@ import signal
 import sys
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import FrameType
 
 # What bad input raises. Anything else is a fault in the code, and keeps its traceback.
 BAD_INPUT = (ValueError, OSError, FloatingPointError, ImportError)
 BAD_CONFIG = ("hydra.errors", "omegaconf.errors", "lightning_fabric.utilities.exceptions")
+
+
+class BadInput(ValueError):
+    """Something that the user can mend, such as a setting, a file or a folder. The message says what and how."""
+
+
+@contextmanager
+def file_errors(action: str, path: object) -> Iterator[None]:
+    """Turn the system's refusal into a `BadInput` such as "cannot read labels.csv: Permission denied"."""
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"cannot {action} {path}: {error.strerror or error}") from error
 
 
 def describe(error: Exception) -> str:
