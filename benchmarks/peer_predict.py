@@ -8,7 +8,7 @@ import torch
 from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
-from tailfocus.engine.devices import device_type
+from tailfocus.devices import device_type
 from tailfocus.models.convnet import ConvNet
 
 if __name__ == "__main__":

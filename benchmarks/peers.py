@@ -11,7 +11,7 @@ from torchvision.ops import sigmoid_focal_loss
 
 from benchmarks.clock import Clock
 from tailfocus.data.split import Splitter
-from tailfocus.engine.devices import device_type, has_bfloat16
+from tailfocus.devices import device_type, has_bfloat16
 from tailfocus.models.convnet import ConvNet
 from tailfocus.models.resnet import ResNet
 

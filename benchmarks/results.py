@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from tailfocus.overrides import job_name
+from tailfocus.config.overrides import job_name
 from tailfocus.report.comparison_tables import markdown_table
 from tailfocus.runs import Run
 

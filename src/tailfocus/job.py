@@ -16,10 +16,10 @@ from tailfocus.build.calls import make
 from tailfocus.build.data import load_splits
 from tailfocus.build.training import default_tau, make_chooser, make_module, make_trainer
 from tailfocus.data.sets import Splits
-from tailfocus.engine import tensor_files
-from tailfocus.engine.checkpoints import Checkpoints
-from tailfocus.engine.history import History
-from tailfocus.engine.progress import Progress
+from tailfocus.runs import tensor_files
+from tailfocus.runs.checkpoints import Checkpoints
+from tailfocus.callbacks.history import History
+from tailfocus.callbacks.progress import Progress
 from tailfocus.engine.results import final_results
 from tailfocus.engine.tracking import final_scalars
 from tailfocus.engine.trainer import join_ranks
@@ -27,7 +27,7 @@ from tailfocus.errors import describe, note, quiet_libraries
 from tailfocus.metrics.prior import correct
 from tailfocus.report.run_page import run_page
 from tailfocus.runs import Job, Refused, Run
-from tailfocus.settings import Config
+from tailfocus.config.settings import Config
 
 
 def train(run: Run, config: Config, job: Job, expected: Config) -> Run | None:

@@ -18,15 +18,15 @@ from tailfocus.data.images import find_images, try_decode
 from tailfocus.data.loader import evaluation_batch_size
 from tailfocus.data.parallel import map_chunks
 from tailfocus.data.sets import ImageSet, Splits
-from tailfocus.engine import tensor_files
-from tailfocus.engine.devices import device_type
-from tailfocus.engine.export import export
-from tailfocus.engine.inference import in_float32, outputs
+from tailfocus.runs import tensor_files
+from tailfocus.devices import device_type
+from tailfocus.export import export
+from tailfocus.inference import in_float32, outputs
 from tailfocus.errors import note, some
 from tailfocus.metrics.prior import log_prior
-from tailfocus.overrides import overridden
+from tailfocus.config.overrides import overridden
 from tailfocus.runs import Run
-from tailfocus.settings import check_trusted
+from tailfocus.config.settings import check_trusted
 
 PathLike = str | os.PathLike[str]
 

@@ -17,8 +17,8 @@ from product import QUICK, ROOT, TRAIN, assert_same_run, attempt, snapshot, succ
 
 from tailfocus import job
 from tailfocus.data.digits import digits
-from tailfocus.engine import checkpoints
-from tailfocus.engine.module import Classifier
+from tailfocus.runs import checkpoints
+from tailfocus.classifier import Classifier
 from tailfocus.errors import Stopped
 from tailfocus.runs import Run
 

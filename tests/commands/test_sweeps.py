@@ -8,7 +8,7 @@ import yaml
 from product import QUICK, TRAIN, assert_same_run, snapshot, succeed, tailfocus, train
 
 from tailfocus.build import data
-from tailfocus.engine.module import Classifier
+from tailfocus.classifier import Classifier
 from tailfocus.runs import find_runs
 
 SMALL = [*QUICK, "model.widths=[8]", "hydra.sweep.dir=sweep"]

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from product import QUICK, TRAIN, assert_same_run, attempt, process, succeed, tailfocus, train, write_images
 from sklearn.metrics import balanced_accuracy_score
 
-from tailfocus.overrides import job_name, quoted
+from tailfocus.config.overrides import job_name, quoted
 from tailfocus.runs import Run
 
 

@@ -9,8 +9,8 @@ from product import assert_same_run, attempt, options, train, weights
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tailfocus.engine import module
-from tailfocus.engine.capture import CapturedStep
-from tailfocus.engine.checkpoints import Checkpoints
+from tailfocus.cuda_graph.captured_step import CapturedStep
+from tailfocus.runs.checkpoints import Checkpoints
 from tailfocus.errors import Stopped
 
 EVERYTHING = "mixing=both sampling=sqrt weighting=deferred augment=strong trainer.gradient_clip_val=1"

@@ -10,7 +10,7 @@ from product import QUICK, assert_same_run, config, options, train, weights
 
 from tailfocus.build.data import load_splits
 from tailfocus.build.training import default_tau, make_module
-from tailfocus.engine.schedules import Cosine, Linear, Steps
+from tailfocus.optim.schedules import Cosine, Linear, Steps
 from tailfocus.metrics.correction import Chooser
 
 

@@ -3,7 +3,7 @@ import torch
 from product import config, options
 
 from tailfocus.build.network import make_network
-from tailfocus.engine.optimizers import groups
+from tailfocus.optim.optimizers import groups
 
 
 def network(*overrides, shape=(32, 32, 3), **head):

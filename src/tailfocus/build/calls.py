@@ -7,7 +7,7 @@ from typing import Any
 
 from hydra.utils import instantiate
 
-from tailfocus.settings import Config
+from tailfocus.config.settings import Config
 
 
 def call(group: str, function: Callable[..., Any], arguments: Mapping[str, Any], **facts: Any) -> Any:

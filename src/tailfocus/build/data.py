@@ -8,7 +8,7 @@ from functools import lru_cache
 from tailfocus.build.calls import call, check_type, make
 from tailfocus.data.sets import Splits
 from tailfocus.data.split import Splitter, warn_of_weak_splits
-from tailfocus.settings import Config
+from tailfocus.config.settings import Config
 
 SPLIT_KEYS = [field.name for field in fields(Splitter)]
 MIN_SIDE, MAX_SIDE = 8, 1024

@@ -5,7 +5,7 @@ from typing import Any
 from tailfocus.build.calls import make
 from tailfocus.build.data import MIN_SIDE
 from tailfocus.models.network import Network
-from tailfocus.settings import Config
+from tailfocus.config.settings import Config
 
 
 def make_network(config: Config, shape: tuple[int, ...], num_classes: int, fresh: bool, **head: Any) -> Network:

@@ -9,13 +9,13 @@ from tailfocus.build.calls import call, check_type, make
 from tailfocus.build.network import make_network
 from tailfocus.data.module import ImageData
 from tailfocus.data.sets import Splits
-from tailfocus.engine.module import Classifier
+from tailfocus.classifier import Classifier
 from tailfocus.engine.trainer import trainer_for
 from tailfocus.losses import Criterion
 from tailfocus.losses.weighting import Weighting
 from tailfocus.metrics.correction import Chooser
 from tailfocus.metrics.prior import log_prior, remaining_tau
-from tailfocus.settings import Config
+from tailfocus.config.settings import Config
 
 COMPILE_FROM_STEPS = 40_000  # on a GPU; see docs/performance.md
 

@@ -9,16 +9,16 @@ from uuid import uuid4
 import torch
 
 from tailfocus.build.training import make_chooser
-from tailfocus.engine import tensor_files
-from tailfocus.engine.inference import outputs
+from tailfocus.runs import tensor_files
+from tailfocus.inference import outputs
 from tailfocus.engine.results import final_results
 from tailfocus.job import finish, split_rows
 from tailfocus.numpy_nn.balanced_head import fit_balanced_head
-from tailfocus.overrides import overridden
+from tailfocus.config.overrides import overridden
 from tailfocus.predictor import Predictor
 from tailfocus.report.terminal import print_run
 from tailfocus.runs import Refused, Run
-from tailfocus.settings import Config
+from tailfocus.config.settings import Config
 
 RECIPE: dict[str, Any] = {"steps": 1000, "lr": 0.1, "batch_size": 256}
 DECAYS = (0.01, 0.001, 0.1, 1.0)  # chosen on validation data; the first where there is too little

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tailfocus.errors import Stopped, note
-from tailfocus.overrides import overridden
+from tailfocus.config.overrides import overridden
 from tailfocus.report.terminal import print_run
 from tailfocus.runs import Job, Run
-from tailfocus.settings import HARDWARE, Config, check_trusted
+from tailfocus.config.settings import HARDWARE, Config, check_trusted
 
 
 def main(run: Path, overrides: list[str], trust: list[str]) -> None:

@@ -16,10 +16,10 @@ from omegaconf import DictConfig, OmegaConf
 from tailfocus import atomic
 from tailfocus.commands.resume import complete
 from tailfocus.errors import describe, note
-from tailfocus.overrides import PLACEMENT, job_name, key_of, quoted, with_absolute_root
+from tailfocus.config.overrides import PLACEMENT, job_name, key_of, quoted, with_absolute_root
 from tailfocus.report.terminal import headline, print_run
 from tailfocus.runs import Job, Refused, Run
-from tailfocus.settings import Config, shipped
+from tailfocus.config.settings import Config, shipped
 
 
 def main(arguments: list[str], conf: str) -> None:

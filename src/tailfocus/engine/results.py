@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from tailfocus.data.sets import Splits
-from tailfocus.engine.inference import outputs
+from tailfocus.inference import outputs
 from tailfocus.metrics.correction import MIN_PER_CLASS, Chooser, fit_temperature
 from tailfocus.metrics.prior import correct
 from tailfocus.metrics.scores import score

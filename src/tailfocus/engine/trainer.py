@@ -6,8 +6,8 @@ from typing import Any
 import pytorch_lightning as pl
 from pytorch_lightning.plugins.environments import SLURMEnvironment
 
-from tailfocus.engine.checkpoints import SafeCheckpointIO
-from tailfocus.engine.devices import device_type, has_bfloat16
+from tailfocus.runs.checkpoints import SafeCheckpointIO
+from tailfocus.devices import device_type, has_bfloat16
 
 PRECISIONS = ("auto", "bf16-mixed", "16-mixed", "32", "32-true")
 

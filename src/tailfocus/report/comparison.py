@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from tailfocus.runs import Run
-from tailfocus.settings import HARDWARE, Config, flatten, is_within, option_name
+from tailfocus.config.settings import HARDWARE, Config, flatten, is_within, option_name
 
 # The data's fingerprint stands in for its path.
 IGNORED = (*HARDWARE, "seed", "logger", "data.root")

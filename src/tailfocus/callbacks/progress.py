@@ -6,7 +6,7 @@ import pytorch_lightning as pl
 from pytorch_lightning.callbacks import ProgressBar
 from tqdm import tqdm
 
-from tailfocus.engine.history import History
+from tailfocus.callbacks.history import History
 from tailfocus.errors import note
 
 

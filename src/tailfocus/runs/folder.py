@@ -15,7 +15,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from tailfocus import atomic
-from tailfocus.settings import Config, differences
+from tailfocus.config.settings import Config, differences
 
 FORMAT = 1
 CONFUSION = re.compile(rb', "confusion": \[[^}]*(?=})')  # the last entry of its block

@@ -9,7 +9,7 @@ from pathlib import Path
 from hydra import compose, initialize_config_module
 from omegaconf import OmegaConf
 
-from tailfocus.settings import HARDWARE, Config, is_within
+from tailfocus.config.settings import HARDWARE, Config, is_within
 
 TEXT_KEYS = (
     "data.root",

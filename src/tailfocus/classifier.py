@@ -11,9 +11,9 @@ from torch.optim import Optimizer
 
 from tailfocus.data.loader import Batch
 from tailfocus.data.module import ImageData
-from tailfocus.engine.capture import CapturedStep, why_not_captured
-from tailfocus.engine.inference import in_float32
-from tailfocus.engine.schedules import Schedule
+from tailfocus.cuda_graph.captured_step import CapturedStep, why_not_captured
+from tailfocus.inference import in_float32
+from tailfocus.optim.schedules import Schedule
 from tailfocus.errors import note
 from tailfocus.losses import Criterion
 from tailfocus.losses.weighting import Weighting

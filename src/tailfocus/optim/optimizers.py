@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim import SGD, AdamW
 
-from tailfocus.engine.devices import has_bfloat16
+from tailfocus.devices import has_bfloat16
 from tailfocus.models.network import Network
 
 

@@ -9,8 +9,8 @@ import pytorch_lightning as pl
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 
-from tailfocus.engine.history import History
-from tailfocus.engine.tensor_files import load, save
+from tailfocus.callbacks.history import History
+from tailfocus.runs.tensor_files import load, save
 from tailfocus.errors import exit_on_signals
 
 PATIENCE = 30  # train this many times as long as the last save took, before saving again
