@@ -8,27 +8,31 @@ from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
 
+from tailfocus.errors import file_errors
+
 
 @contextmanager
 def writing(target: Path) -> Iterator[BinaryIO]:
     """Write beside `target`, then rename. A temporary folder could be on another file system, where moves tear."""
-    target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.{uuid4().hex[:8]}.partial")
-    try:
-        with partial.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise OSError(f"cannot write {target}: {error.strerror or error}") from error
-    finally:
-        partial.unlink(missing_ok=True)
+    with file_errors("write", target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def write(target: Path, content: str | bytes | memoryview) -> None:
+    """Replace `target` with `content` in one step. Text is written as UTF-8."""
+    if isinstance(content, str):
+        content = content.encode(errors="surrogateescape")  # a file name need not be valid Unicode
     with writing(target) as file:
-        file.write(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
+        file.write(content)
 
 
 def remove_partials(folder: Path, name: str = "") -> None:

@@ -1,22 +1,28 @@
-"""How a failure or a signal reaches the user."""
+"""How a failure or a remark reaches the user."""
 
 import logging
 import os
-import signal
 import sys
 import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from types import FrameType
 
-# What bad input raises. Anything else is a fault in the code, and keeps its traceback.
-BAD_INPUT = (ValueError, OSError, FloatingPointError, ImportError)
-BAD_CONFIG = ("hydra.errors", "omegaconf.errors", "lightning_fabric.utilities.exceptions")
+# The errors of these modules are about the config, so they are bad input too.
+CONFIG_ERROR_MODULES = ("hydra.errors", "omegaconf.errors", "lightning_fabric.utilities.exceptions")
+RANK_VARIABLES = ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")
+
+# torch.cuda is not among these: its warning is the only sign of a driver that is too old.
+CHATTY_MODULES = r"(pytorch_lightning|lightning_\w+|torch\.(onnx|export|optim|_\w+)|copyreg)"
+CHATTY_LOGGERS = ("pytorch_lightning", "lightning_fabric", "lightning", "torch.onnx", "onnxscript", "huggingface_hub")
 
 
 class BadInput(ValueError):
     """Something that the user can mend, such as a setting, a file or a folder. The message says what and how."""
+
+
+class Diverged(BadInput):
+    """The loss or the network's outputs are NaN or infinite."""
 
 
 @contextmanager
@@ -28,42 +34,58 @@ def file_errors(action: str, path: object) -> Iterator[None]:
         raise BadInput(f"cannot {action} {path}: {error.strerror or error}") from error
 
 
+def is_bad_input(error: Exception) -> bool:
+    """Whether the user's input is at fault, and not the code."""
+    return isinstance(error, BadInput) or type(error).__module__ in CONFIG_ERROR_MODULES
+
+
+def one_line(error: Exception) -> str:
+    """The error's message, without the internals that OmegaConf appends to it."""
+    message, _, _ = str(error).partition("    full_key:")
+    return message.rstrip()
+
+
 def describe(error: Exception) -> str:
-    brief = os.environ.get("HYDRA_FULL_ERROR") != "1"
-    if brief and type(error).__name__ == "OutOfMemoryError":
+    """One line for bad input. Anything else is a fault in the code, and keeps its traceback."""
+    full_traceback = "".join(traceback.format_exception(error)).rstrip()
+    if os.environ.get("HYDRA_FULL_ERROR") == "1":
+        return full_traceback
+    if type(error).__name__ == "OutOfMemoryError":  # by name, since this file must not import torch
         return "error: the GPU is out of memory; lower data.batch_size or data.size"
-    if brief and (isinstance(error, BAD_INPUT) or type(error).__module__ in BAD_CONFIG):
-        return f"error: {str(error).partition('    full_key:')[0].rstrip()}"  # OmegaConf appends its internals
-    return "".join(traceback.format_exception(error)).rstrip()
+    if is_bad_input(error):
+        return f"error: {one_line(error)}"
+    return full_traceback
 
 
 def note(message: str) -> None:
     """Tell the user, once however many ranks there are."""
-    if not any(int(os.environ.get(name, 0)) for name in ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")):
+    is_first_rank = not any(int(os.environ.get(name, 0)) for name in RANK_VARIABLES)
+    if is_first_rank:
         print(message, file=sys.stderr, flush=True)
 
 
 def some(items: Sequence[object], most: int = 5, between: str = ", ") -> str:
-    rest = [f"and {len(items) - most:,} more"] if len(items) > most else []
-    return between.join([*map(str, items[:most]), *rest])
+    """A list for a message, cut after `most` items: "a, b, and 3 more"."""
+    shown = [str(item) for item in items[:most]]
+    if len(items) > most:
+        shown.append(f"and {len(items) - most:,} more")
+    return between.join(shown)
 
 
-class Stopped(SystemExit):
-    """SIGTERM or Ctrl-C, with the shell's exit status for it."""
+@contextmanager
+def quiet_libraries() -> Iterator[None]:
+    """Hide the libraries' tips and banners for a while. Warnings from the user's own code still show.
 
-
-def exit_on_signals() -> None:
-    def stop(number: int, _: FrameType | None) -> None:
-        raise Stopped(128 + number)
-
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, stop)
-
-
-def quiet_libraries() -> None:
-    """Call after importing them. Warnings from the user's own code still show."""
-    warnings.filterwarnings(
-        "ignore", module=r"(pytorch_lightning|lightning_\w+|torch\.(onnx|export|optim|_\w+|cuda)|copyreg)"
-    )
-    for name in ("pytorch_lightning", "lightning_fabric", "lightning", "torch.onnx", "onnxscript", "huggingface_hub"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+    Enter it after importing them, since they set their own log levels as they load.
+    """
+    loggers = [logging.getLogger(name) for name in CHATTY_LOGGERS]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=CHATTY_MODULES)
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
