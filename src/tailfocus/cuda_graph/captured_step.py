@@ -1,71 +1,54 @@
-"""Replays a step as a CUDA graph: one launch in place of hundreds."""
+"""Recording a function as a CUDA graph, and replaying it: one launch in place of hundreds."""
 
 import gc
-from collections.abc import Callable, Iterator
+import pickle
+import random
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-import pytorch_lightning as pl
+import numpy as np
 import torch
 from torch import Tensor
 
-from tailfocus.errors import note
-
-WARM_UP_STEPS = 3  # they let cuDNN choose kernels, the compiler compile, and the optimiser make its state
+WARM_UP_STEPS = 3  # they let cuDNN choose its kernels, and the compiler compile
 
 
-def why_not_captured(trainer: pl.Trainer) -> str | None:
-    obstacles = {
-        f"the {trainer.strategy.root_device.type} accelerator": trainer.strategy.root_device.type != "cuda",
-        "training on several devices": isinstance(trainer.strategy, pl.strategies.ParallelStrategy),
-        "float16's loss scaling": trainer.precision == "16-mixed",
-        "anomaly detection": torch.is_anomaly_enabled(),
-    }
-    return next((obstacle for obstacle, present in obstacles.items() if present), None)
-
-
-@contextmanager
-def undone(state: Callable[[], list[Tensor]], device: torch.device) -> Iterator[None]:
-    """Put `state` and the random generators back afterwards, in place.
-
-    State that is new by then is zeroed, which for SGD, AdamW and Muon is the same as having none.
-    """
-    before = {id(tensor): (tensor, tensor.detach().clone()) for tensor in state()}
-    try:
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            yield
-    finally:
-        with torch.no_grad():
-            for tensor in state():
-                tensor.copy_(before[id(tensor)][1]) if id(tensor) in before else tensor.zero_()
-                tensor.grad = None
+class NotReplayable(RuntimeError):
+    """A replay of this step would differ from running it."""
 
 
 class CapturedStep:
-    """`step(*batch)` as a graph, captured on first use. `state()` lists every tensor that the step changes."""
+    """`step(*batch)` as a CUDA graph. Capturing runs the step several times, and undoes all that they changed.
 
-    def __init__(self, step: Callable[..., None], state: Callable[[], list[Tensor]]) -> None:
-        self.step, self.state = step, state
-        self.inputs: list[Tensor] = []
-        self.graph: torch.cuda.CUDAGraph | None = None
+    Args:
+        step: Takes a batch's tensors. Only its work on the device is recorded.
+        batch: An example. Later batches must have the same shapes and dtypes.
+        state: Every tensor that the step changes in place.
+    """
 
-    def replay(self, *batch: Tensor) -> bool:
-        """False, with nothing done, if the step can't be captured."""
-        if not self.inputs:
-            self.inputs = [tensor.clone() for tensor in batch]
-            try:
-                with undone(self.state, batch[0].device):
-                    self.graph = self._capture()
-            except RuntimeError as error:
-                note(f"The step runs without a CUDA graph, because capturing failed: {str(error).splitlines()[0]}")
-        if self.graph is None:
+    def __init__(self, step: Callable[..., None], batch: Sequence[Tensor], state: Sequence[Tensor]) -> None:
+        self.step = step
+        self.inputs = [tensor.clone() for tensor in batch]  # the graph reads from these addresses for good
+        device = batch[0].device
+        with _undone(state, device), _no_random_numbers_from_the_host(device):
+            self.graph = self._capture()
+
+    def fits(self, batch: Sequence[Tensor]) -> bool:
+        """Whether `batch` is like the example."""
+        if len(batch) != len(self.inputs):
             return False
-        for fixed, tensor in zip(self.inputs, batch, strict=True):
-            fixed.copy_(tensor)
+        pairs = zip(self.inputs, batch, strict=True)
+        return all(fixed.shape == given.shape and fixed.dtype == given.dtype for fixed, given in pairs)
+
+    def replay(self, batch: Sequence[Tensor]) -> None:
+        """Take the step on `batch`."""
+        for fixed, given in zip(self.inputs, batch, strict=True):
+            fixed.copy_(given)
         self.graph.replay()
-        return True
 
     def _capture(self) -> torch.cuda.CUDAGraph:
-        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        stream = torch.cuda.Stream()
+        graph = torch.cuda.CUDAGraph()
         torch.cuda.synchronize()
         try:
             with torch.cuda.stream(stream):
@@ -81,3 +64,39 @@ class CapturedStep:
         with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
             self.step(*self.inputs)
         return graph
+
+
+@contextmanager
+def _undone(state: Sequence[Tensor], device: torch.device) -> Iterator[None]:
+    """Put `state` and the random generators back afterwards, in place."""
+    values = [tensor.detach().clone() for tensor in state]
+    python_generator = random.getstate()
+    numpy_generator = np.random.get_state()
+    gpus = [device] if device.type == "cuda" else []
+    try:
+        with torch.random.fork_rng(gpus):
+            yield
+    finally:
+        random.setstate(python_generator)
+        np.random.set_state(numpy_generator)
+        with torch.no_grad():
+            for tensor, value in zip(state, values, strict=True):
+                if not tensor.equal(value):  # some can't be written to, such as an expanded view
+                    tensor.copy_(value)
+                tensor.grad = None
+
+
+@contextmanager
+def _no_random_numbers_from_the_host(device: torch.device) -> Iterator[None]:
+    """A graph draws anew from the device's generator, but would repeat the host's numbers for ever."""
+
+    def generators() -> bytes:
+        states = [random.getstate(), np.random.get_state()]
+        if device.type != "cpu":
+            states.append(torch.get_rng_state().numpy().tobytes())  # type: ignore[arg-type]
+        return pickle.dumps(states)
+
+    before = generators()
+    yield
+    if generators() != before:
+        raise NotReplayable("it draws random numbers on the host")

@@ -1,0 +1,73 @@
+"""One captured training step, with all that has to happen in Python around each replay."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pytorch_lightning as pl
+from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+from torchmetrics import Metric
+
+from tailfocus.cuda_graph.captured_step import CapturedStep, NotReplayable
+from tailfocus.cuda_graph.deferred import DeferredCalls, current_values
+from tailfocus.cuda_graph.optimizers import ReplayedOptimizer, state_tensors
+
+
+class Replay:
+    """Captures `step(batch)` at once, or raises with nothing changed.
+
+    Args:
+        step: Trains on one batch, from the forward pass to the optimiser.
+        batch: An example: tensors on the module's device, in any nesting of tuples, lists and dicts.
+        module: What the step trains.
+        optimizer: What it trains with.
+    """
+
+    def __init__(
+        self, step: Callable[[Any], Any], batch: Any, module: pl.LightningModule, optimizer: ReplayedOptimizer
+    ) -> None:
+        self.module = module
+        self.optimizer = optimizer
+        self.logging = DeferredCalls()
+        self.output: Any = None
+
+        tensors, nesting = tree_flatten(batch)
+        if not all(isinstance(each, Tensor) and each.device == module.device for each in tensors):
+            raise NotReplayable("a batch holds something other than tensors on the device")
+
+        def step_on_tensors(*fixed: Tensor) -> None:
+            with self.logging.recording(module):
+                self.output = step(tree_unflatten(fixed, nesting))
+
+        with optimizer.ready_for_capture():
+            state = [*self._module_tensors(), *state_tensors(optimizer.optimizer)]
+            self.captured = CapturedStep(step_on_tensors, tensors, state)
+        self.frozen_layout = self._layout()
+
+    def fits(self, batch: Any) -> bool:
+        """Whether `batch` has the shapes that were captured."""
+        return self.captured.fits(tree_leaves(batch))
+
+    def step(self, batch: Any) -> Any:
+        """Train on `batch`, and return what the step returns."""
+        self.optimizer.fill_rates()
+        self.captured.replay(tree_leaves(batch))
+        self.logging.make()
+        return current_values(self.output)
+
+    def module_changed(self) -> bool:
+        """Whether the graph trains something else than the module now would, as after a callback thaws a backbone."""
+        return self._layout() != self.frozen_layout
+
+    def _layout(self) -> list[object]:
+        modes = [part.training for part in self.module.modules()]
+        addresses = [(tensor.data_ptr(), tensor.requires_grad) for tensor in self._module_tensors()]
+        return [*modes, *addresses]
+
+    def _module_tensors(self) -> list[Tensor]:
+        """Parameters, buffers, and tensors kept as plain attributes, such as a running sum of the loss."""
+        tensors = [*self.module.parameters(), *self.module.buffers()]
+        for part in self.module.modules():
+            if not isinstance(part, Metric):  # their updates are deferred
+                tensors += [value for value in vars(part).values() if isinstance(value, Tensor)]
+        return tensors

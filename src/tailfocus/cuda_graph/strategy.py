@@ -1,0 +1,158 @@
+"""The Lightning side of graph replay."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.strategies import SingleDeviceStrategy
+from torch import Tensor
+from torch.optim import Optimizer
+
+from tailfocus.cuda_graph.captured_step import NotReplayable
+from tailfocus.cuda_graph.deferred import detached
+from tailfocus.cuda_graph.obstacles import obstacle, say_uncaptured
+from tailfocus.cuda_graph.optimizers import ReplayedOptimizer
+from tailfocus.cuda_graph.replay import Replay
+from tailfocus.errors import BadInput, note
+
+
+class CudaGraphStrategy(SingleDeviceStrategy):
+    """Trains on one GPU, replaying the whole step as a CUDA graph: `training_step`, backward, clipping, optimiser.
+
+    A small network spends its time launching kernels one by one from Python. A graph launches them all at once.
+
+        trainer = pl.Trainer(accelerator="gpu", devices=1, strategy=CudaGraphStrategy())
+
+    **The contract.** A replay repeats the step's work on the device, and runs none of its Python. So in
+    `training_step`, and in the module's hooks around the backward pass:
+
+    1. Use no Python value that changes between steps, such as `batch_idx`, `self.current_epoch` or a number from a
+       generator of your own. Keep such a value in a tensor on the device, and change it in place from outside the step.
+    2. Count on no effect in Python, such as appending to a list. `self.log`, updates of torchmetrics objects, the
+       returned value, and schedulers work as usual.
+
+    Where the strategy can tell that a replay would be wrong, it runs the step without a graph and says why, once.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._devices: list[torch.device] = []
+        self._replay: Replay | None = None
+        self._enabled = False  # whether this fit may use a graph
+        self._takes_whole_step = False  # whether `training_step` is doing the backward pass and the optimiser's step
+        self._has_stepped = False
+        self._has_seen_another_shape = False
+
+    @property
+    def parallel_devices(self) -> list[torch.device]:
+        """The Trainer tells a strategy of its `accelerator` and `devices` by setting this."""
+        return self._devices
+
+    @parallel_devices.setter
+    def parallel_devices(self, devices: list[torch.device]) -> None:
+        if len(devices) != 1:
+            raise BadInput(f"CudaGraphStrategy trains on one device, not {len(devices)}; pass devices=1")
+        self._devices = devices
+        self._root_device = devices[0]
+
+    def on_train_start(self) -> None:
+        """Runs after a checkpoint is restored, so the step is captured with the restored tensors."""
+        self._enabled = True
+        self._has_stepped = False
+        self._has_seen_another_shape = False
+        if reason := obstacle(self._module.trainer):
+            self._give_up(reason)
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        if not self._enabled:
+            return
+        if self._module.trainer.accumulate_grad_batches != 1:  # a callback may turn it on at any epoch
+            self._give_up("gradients are accumulated")
+        elif self._replay and self._replay.optimizer.settings_changed():
+            self._give_up("a setting of the optimiser other than its rate changes during training")
+        elif self._replay and batch_idx == 0 and self._replay.module_changed():
+            self._give_up("a part of the module was frozen, thawed or replaced during training")
+
+    # Lightning's step is `optimizer_step(closure)`, and the closure calls `training_step` and then `backward`.
+    # A graph does all three at once, in `training_step`, so the other two stand aside.
+
+    def optimizer_step(self, optimizer: Optimizer, closure: Callable[[], Any], model: Any = None, **kwargs: Any) -> Any:
+        # The optimiser makes its state in its first step, which therefore is an ordinary one.
+        has_state = self._has_stepped or bool(optimizer.state)
+        self._has_stepped = True
+        if not (self._enabled and has_state):
+            return super().optimizer_step(optimizer, closure, model, **kwargs)
+        self._takes_whole_step = True
+        try:
+            return closure()
+        finally:
+            self._takes_whole_step = False
+
+    def backward(self, closure_loss: Tensor, optimizer: Optimizer | None, *args: Any, **kwargs: Any) -> Tensor:
+        if self._takes_whole_step:
+            return closure_loss
+        return super().backward(closure_loss, optimizer, *args, **kwargs)
+
+    def training_step(self, *args: Any, **kwargs: Any) -> Any:
+        if not self._takes_whole_step:
+            return super().training_step(*args, **kwargs)
+
+        batch, *other_args = args
+        if self._replay is None:
+            self._capture(batch, other_args)
+        if self._replay is None:
+            return self._whole_step(*args)
+        if self._replay.fits(batch):
+            return self._replay.step(batch)
+        if not self._has_seen_another_shape:
+            self._has_seen_another_shape = True
+            note("Batches of another shape, such as an epoch's last, run without the CUDA graph.")
+        return self._whole_step(*args)
+
+    def teardown(self) -> None:
+        self._replay = None  # the module is about to leave the device
+        self._enabled = False
+        super().teardown()
+
+    def _whole_step(self, *args: Any) -> Any:
+        """What Lightning does with one batch, as a plain function. Returns what `training_step` did."""
+        optimizer = self.optimizers[0]
+        output = None
+
+        def closure() -> Tensor | None:
+            nonlocal output
+            output = SingleDeviceStrategy.training_step(self, *args)
+            loss = output["loss"] if isinstance(output, Mapping) else output
+            if loss is not None:
+                SingleDeviceStrategy.backward(self, loss, optimizer)
+            return loss
+
+        optimizer.zero_grad()
+        super().optimizer_step(optimizer, closure)
+        optimizer.zero_grad()
+        return detached(output)
+
+    def _capture(self, batch: Any, other_args: list[Any]) -> None:
+        try:
+            self._replay = Replay(
+                step=lambda fixed_batch: self._whole_step(fixed_batch, *other_args),
+                batch=batch,
+                module=self._module,
+                optimizer=ReplayedOptimizer(self.optimizers[0], self.root_device),
+            )
+        except NotReplayable as reason:
+            self._give_up(str(reason))
+        except Exception as error:  # a fault in the step itself comes back, with its traceback, without the graph
+            first_line = str(error).partition("\n")[0]
+            self._give_up(f"capturing it failed ({first_line})")
+
+    def _give_up(self, reason: str) -> None:
+        self._enabled = False
+        self._replay = None
+        say_uncaptured(reason)
+
+    @property
+    def _module(self) -> pl.LightningModule:
+        assert self.lightning_module is not None
+        return self.lightning_module
