@@ -1,34 +1,39 @@
-"""Augmentations of a whole batch: uint8 [N, H, W, C] in, float [N, C, H, W] from 0 to 1 out.
+"""Augmentations. Each takes a batch of float images [N, C, H, W] from 0 to 1, and returns another.
 
-Each runs on the batch's device with fixed shapes and never waits for it, so it can be captured.
+Ours draw for every image, but work on the whole batch, on its device, so that a CUDA graph can replay them.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tailfocus.errors import BadInput
 
-def to_float(images: Tensor) -> Tensor:
-    return images.permute(0, 3, 1, 2).float().div_(255)  # the permutation leaves it channels-last
+Augmentation = Callable[[Tensor], Tensor]
 
 
 def check_share(name: str, value: float) -> None:
+    """Refuse a value outside 0 to 1."""
     if not 0 <= value <= 1:
-        raise ValueError(f"{name} must be from 0 to 1, not {value}")
+        raise BadInput(f"{name} must be from 0 to 1, not {value}")
 
 
 def random_boxes(images: Tensor, areas: Tensor) -> Tensor:
-    """Masks [N, 1, H, W] of one box each, wholly inside the picture, with about these shares of its area."""
-    spans = []
-    for size in images.shape[2:]:
-        length = (areas.sqrt() * size).round()[:, None]
-        start = (torch.rand_like(length) * (size - length + 1)).floor()
-        position = torch.arange(size, device=images.device)
-        spans.append((position >= start) & (position < start + length))
-    return spans[0][:, None, :, None] & spans[1][:, None, None, :]
+    """Masks [N, 1, H, W] of one box each, wholly inside the picture, with about the shares `areas` [N] of its area."""
+
+    def span(side: int) -> Tensor:
+        length = (areas.sqrt() * side).round()[:, None]
+        start = (torch.rand_like(length) * (side - length + 1)).floor()
+        position = torch.arange(side, device=images.device)
+        return (position >= start) & (position < start + length)
+
+    rows = span(images.shape[2])
+    columns = span(images.shape[3])
+    return rows[:, None, :, None] & columns[:, None, None, :]
 
 
 @dataclass(frozen=True)
@@ -42,22 +47,39 @@ class CropFlip:
         check_share("shift", self.shift)
 
     def __call__(self, images: Tensor) -> Tensor:
-        count, height, width, channels = images.shape
-        pad, device = round(self.shift * min(height, width)), images.device
+        count, channels, height, width = images.shape
+        device = images.device
+        pad = round(self.shift * min(height, width))
         if not pad and not self.flip:
-            return to_float(images)
+            return images
+
+        # The rows [N, H] and columns [N, W] of its padded picture that each image keeps.
         top, left = torch.randint(2 * pad + 1, (2, count, 1), device=device)
-        rows, columns = top + torch.arange(height, device=device), left + torch.arange(width, device=device)
+        rows = top + torch.arange(height, device=device)
+        columns = left + torch.arange(width, device=device)
         if self.flip:
-            columns = torch.where(torch.rand(count, 1, device=device) < 0.5, columns.flip(1), columns)
-        padded = F.pad(images, (0, 0, pad, pad, pad, pad))
-        strips = padded[torch.arange(count, device=device)[:, None], rows]
-        return to_float(strips.gather(2, columns[:, None, :, None].expand(count, height, width, channels)))
+            mirrored = torch.rand(count, 1, device=device) < 0.5
+            columns = torch.where(mirrored, columns.flip(1), columns)
+
+        padded = F.pad(images.permute(0, 2, 3, 1), (0, 0, pad, pad, pad, pad))  # channels last, as they lie in memory
+        image_numbers = torch.arange(count, device=device)[:, None]
+        strips = padded[image_numbers, rows]
+        cropped = strips.gather(2, columns[:, None, :, None].expand(count, height, width, channels))
+        return cropped.permute(0, 3, 1, 2)
 
 
 @dataclass(frozen=True)
 class Strong:
-    """A random affine map, colour jitter, and a grey box over up to `erase` of the area."""
+    """A random affine map, colour jitter, and a grey box.
+
+    Args:
+        shift: The largest move, as a share of the side.
+        flip: Whether half of the images are mirrored.
+        degrees: The largest rotation.
+        zoom: The largest change of scale, drawn for each axis.
+        colour: The largest change of brightness, contrast and saturation.
+        erase: The largest share of the area that the box covers.
+    """
 
     shift: float = 0.125
     flip: bool = True
@@ -70,23 +92,36 @@ class Strong:
         for name in ("shift", "zoom", "colour", "erase"):
             check_share(name, getattr(self, name))
         if not 0 <= self.degrees <= 180:
-            raise ValueError(f"degrees must be from 0 to 180, not {self.degrees}")
+            raise BadInput(f"degrees must be from 0 to 180, not {self.degrees}")
 
     def __call__(self, images: Tensor) -> Tensor:
-        noise = torch.rand(10, len(images), device=images.device) * 2 - 1
-        x = self._jitter(self._warp(to_float(images), noise[:6]), noise[6:9, :, None, None, None])
-        return x.masked_fill_(random_boxes(x, noise[9].abs() * self.erase), 0.5)
+        noise = torch.rand(10, len(images), device=images.device) * 2 - 1  # from -1 to 1
+        warp_noise, colour_noise, box_noise = noise[:6], noise[6:9], noise[9]
+        images = self._warp(images, warp_noise)
+        images = self._jitter(images, colour_noise[:, :, None, None, None])
+        boxes = random_boxes(images, box_noise.abs() * self.erase)
+        return images.masked_fill_(boxes, 0.5)
 
-    def _warp(self, x: Tensor, noise: Tensor) -> Tensor:
-        angle, (wide, tall), (dx, dy) = noise[0] * math.radians(self.degrees), 1 + self.zoom * noise[1:3], noise[3:5]
-        wide = wide.copysign(noise[5]) if self.flip else wide
-        cos, sin, reach = angle.cos(), angle.sin(), 2 * self.shift  # the grid runs from -1 to 1
-        theta = torch.stack([wide * cos, -tall * sin, reach * dx, wide * sin, tall * cos, reach * dy], 1)
-        grid = F.affine_grid(theta.view(-1, 2, 3), list(x.shape), align_corners=False)
-        return F.grid_sample(x, grid, padding_mode="reflection", align_corners=False)
+    def _warp(self, images: Tensor, noise: Tensor) -> Tensor:
+        turn, stretch_x, stretch_y, move_x, move_y, mirror = noise
+        angle = turn * math.radians(self.degrees)
+        wide = 1 + self.zoom * stretch_x
+        tall = 1 + self.zoom * stretch_y
+        if self.flip:
+            wide = wide.copysign(mirror)
+        reach = 2 * self.shift  # the grid runs from -1 to 1
 
-    def _jitter(self, x: Tensor, noise: Tensor) -> Tensor:
+        cos, sin = angle.cos(), angle.sin()
+        first_row = [wide * cos, -tall * sin, reach * move_x]
+        second_row = [wide * sin, tall * cos, reach * move_y]
+        matrices = torch.stack([*first_row, *second_row], dim=1).view(-1, 2, 3)
+        grid = F.affine_grid(matrices, list(images.shape), align_corners=False)
+        return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+
+    def _jitter(self, images: Tensor, noise: Tensor) -> Tensor:
         brightness, contrast, saturation = 1 + self.colour * noise
-        grey = x.mean(1, keepdim=True)
-        x = grey.mean((2, 3), keepdim=True).lerp(grey.lerp(x, saturation), contrast)
-        return x.mul_(brightness).clamp_(0, 1)
+        grey = images.mean(1, keepdim=True)
+        mean_grey = grey.mean((2, 3), keepdim=True)
+        images = grey.lerp(images, saturation)
+        images = mean_grey.lerp(images, contrast)
+        return images.mul_(brightness).clamp_(0, 1)

@@ -1,5 +1,6 @@
 """Mixup (Zhang et al. 2018) and CutMix (Yun et al. 2019), with a partner that favours rare classes."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -10,9 +11,14 @@ from tailfocus.data.augment import check_share, random_boxes
 
 @dataclass(frozen=True)
 class Mixing:
-    """Mixes the share `probability` of images: the share `cutmix` of those by CutMix, the others by mixup.
+    """Mixes each image of a batch's first half with its partner in the second half.
 
-    The partner is drawn with probability n^-partner_q, and its share of the mix is uniform from 0 to 1.
+    The partner's share of a mix is uniform from 0 to 1.
+
+    Args:
+        probability: The share of images that are mixed.
+        cutmix: The share of those that get a box of the partner (CutMix). The others are blended with it (mixup).
+        partner_q: `ImageData` draws a partner from a class of n images with probability n^-partner_q.
     """
 
     probability: float = 1.0
@@ -29,11 +35,18 @@ class Mixing:
         return self.probability / 2
 
     def __call__(self, images: Tensor, labels: Tensor, num_classes: int) -> tuple[Tensor, Tensor]:
-        """The first half of a batch, mixed with the second, and its soft targets."""
-        (own, partner), (own_label, partner_label) = images.chunk(2), labels[:, None].chunk(2)
-        share, mixed, cut = torch.rand(3, len(own), device=images.device)
-        share = share * (mixed < self.probability)
-        by_pixel = torch.where((cut < self.cutmix).view(-1, 1, 1, 1), random_boxes(own, share), share.view(-1, 1, 1, 1))
-        share = by_pixel.mean((2, 3))
-        targets = images.new_zeros(len(own), num_classes).scatter_(1, own_label, 1 - share)
-        return own.lerp(partner, by_pixel), targets.scatter_add_(1, partner_label, share)
+        """Images [2N, C, H, W] and labels [2N] in; mixed images [N, C, H, W] and soft targets [N, classes] out."""
+        half = math.ceil(len(images) / 2)
+        own, partner = images[:half], images[-half:]
+        own_label, partner_label = labels[:half, None], labels[-half:, None]
+
+        share, mix_draw, cut_draw = torch.rand(3, half, device=images.device)
+        share = share * (mix_draw < self.probability)
+        is_cut = cut_draw < self.cutmix
+        share_by_pixel = torch.where(is_cut.view(-1, 1, 1, 1), random_boxes(own, share), share.view(-1, 1, 1, 1))
+
+        true_share = share_by_pixel.mean((2, 3))  # a box has whole pixels, so it isn't quite `share`
+        targets = images.new_zeros(half, num_classes)
+        targets.scatter_(1, own_label, 1 - true_share)
+        targets.scatter_add_(1, partner_label, true_share)
+        return own.lerp(partner, share_by_pixel), targets

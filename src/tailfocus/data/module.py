@@ -1,78 +1,117 @@
 """The DataModule: what training sees, and in which order."""
 
-from collections.abc import Callable
-from typing import Any
+import itertools
+import math
+from collections.abc import Sequence
 
 import numpy as np
 import pytorch_lightning as pl
 import torch
-from torch import Tensor
 
-from tailfocus.data.loader import Batch, Loader, in_order
+from tailfocus.data.loader import Loader, once_each
 from tailfocus.data.mixing import Mixing
-from tailfocus.data.sampling import Sampling, shard
+from tailfocus.data.sampling import Sampling, classes_in_turn, shard
 from tailfocus.data.sets import Splits
+from tailfocus.errors import BadInput
 
 
 class ImageData(pl.LightningDataModule):
-    """`batch_size` counts the images of one optimiser step over all devices. It never holds the test split."""
+    """Batches of float images [N, C, H, W] from 0 to 1 and their labels [N], for any LightningModule.
 
-    trainer: Any
+    Args:
+        splits: The images: "train", and optionally "val" and "test".
+        batch_size: The images of one training step, over all devices.
+        sampling: How training images are drawn. By default an epoch shows each once.
+        mixing: With it a training batch is twice as long: its second half holds the partners for `Classifier` to mix in.
+        seed: Each epoch's order follows from it. So does torch's generator, which is seeded anew as an epoch starts.
+        network_size: The height and width that the network resizes images to, which sets the evaluation batches' size.
+    """
 
     def __init__(
         self,
         splits: Splits,
-        augment: Callable[[Tensor], Tensor],
-        sampling: Sampling,
-        mixing: Mixing | None,
-        batch_size: int,
-        seed: int,
+        batch_size: int = 128,
+        sampling: Sampling | None = None,
+        mixing: Mixing | None = None,
+        seed: int = 0,
+        network_size: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
         if batch_size < 2:
-            raise ValueError(f"batch_size must be at least 2, not {batch_size}")
-        self.train, self.val, self.counts = splits.sets["train"], splits.sets.get("val"), np.array(splits.counts())
-        self.augment, self.sampling, self.mixing, self.seed = augment, sampling, mixing, seed
-        self.partners = Sampling(max(sampling.q, mixing.partner_q if mixing else 0))  # never undoes the sampling
+            raise BadInput(f"data.batch_size must be at least 2, not {batch_size}")
+        self.splits = splits
+        self.train = splits.sets["train"]
+        self.counts = np.array(splits.counts())
         self.batch_size = min(batch_size, len(self.train))
-        self.steps = -(-len(self.train) // self.batch_size)
+        self.steps_per_epoch = math.ceil(len(self.train) / self.batch_size)
+        self.sampling = sampling or Sampling()
+        self.mixing = mixing
+        self.seed = seed
+        self.network_size = network_size or splits.shape[:2]
+
+        partner_q = mixing.partner_q if mixing else 0.0
+        self.partner_sampling = Sampling(max(self.sampling.q, partner_q))  # mixing never undoes the sampling
 
     def seen_counts(self) -> np.ndarray:
-        """The label weight of each class in an epoch, after sampling and mixing."""
-        prior = self.sampling.prior(self.counts)
+        """How many images' worth of each class [C] an epoch shows, after sampling and mixing."""
+        shares = self.sampling.prior(self.counts)
         if self.mixing:
-            prior += self.mixing.partner_share * (self.partners.prior(self.counts) - prior)
-        return prior * len(self.train)
-
-    def prepare(self, images: Tensor, labels: Tensor) -> Batch:
-        """A training batch as the network and the loss take it. Runs inside the captured step."""
-        images = self.augment(images)
-        return self.mixing(images, labels, len(self.counts)) if self.mixing else (images, labels)
+            partner_shares = self.partner_sampling.prior(self.counts)
+            shares += self.mixing.partner_share * (partner_shares - shares)
+        return shares * len(self.train)
 
     def plan(self, epoch: int, rank: int, world: int) -> np.ndarray:
-        """[steps, images]: one rank's batches. When mixing, the second half of each holds the partners."""
-        pool = shard(self.train.labels, rank, world, np.random.default_rng([self.seed, epoch]))
-        rng, sizes = np.random.default_rng([self.seed, epoch, rank + 1]), self.counts[self.train.labels[pool]]
-        count = self.steps * -(-self.batch_size // world)
-        samplers = [self.sampling, self.partners] if self.mixing else [self.sampling]
-        return np.hstack([sampler.draw(pool, sizes, count, rng).reshape(self.steps, -1) for sampler in samplers])
+        """One rank's batches in an epoch, as positions [steps, images] in the training set."""
+        shared_rng = np.random.default_rng([self.seed, epoch])
+        own_rng = np.random.default_rng([self.seed, epoch, rank + 1])
+        pool = shard(self.train.labels, rank, world, shared_rng)
+        class_sizes = self.counts[self.train.labels[pool]]
+        count = self.steps_per_epoch * math.ceil(self.batch_size / world)
+
+        def draw(sampling: Sampling) -> np.ndarray:
+            return sampling.draw(pool, class_sizes, count, own_rng).reshape(self.steps_per_epoch, -1)
+
+        batches = draw(self.sampling)
+        if self.mixing:
+            return np.hstack([batches, draw(self.partner_sampling)])
+        return batches
 
     def train_dataloader(self) -> Loader:
-        trainer = self.trainer
-        rank, world = trainer.global_rank, trainer.world_size
+        device, rank, world = self._place()
+        passes = itertools.count()
 
         def start_epoch() -> np.ndarray:
-            epoch = 0 if trainer.overfit_batches else trainer.current_epoch
+            epoch = next(passes)
+            if self.trainer:
+                epoch = 0 if self.trainer.overfit_batches else self.trainer.current_epoch
             # Augmentation and dropout follow (seed, epoch, rank) too, which makes resuming exact.
-            torch.manual_seed(int(np.random.SeedSequence([self.seed, epoch, rank]).generate_state(1)[0]))
+            (torch_seed,) = np.random.SeedSequence([self.seed, epoch, rank]).generate_state(1)
+            torch.manual_seed(int(torch_seed))
             return self.plan(epoch, rank, world).ravel()
 
-        size = self.plan(0, rank, world).shape[1]
-        return Loader(self.train, trainer.strategy.root_device, start_epoch, size, self.steps)
+        _, images_per_step = self.plan(0, rank, world).shape
+        return Loader(self.train, device, start_epoch, images_per_step, self.steps_per_epoch)
 
     def val_dataloader(self) -> Loader | list[Loader]:
-        if self.val is None:
+        val = self.splits.sets.get("val")
+        if val is None:
             return []
-        trainer = self.trainer
-        size, device = trainer.lightning_module.network.size, trainer.strategy.root_device
-        return in_order(self.val, size, device, trainer.global_rank, trainer.world_size)
+        device, rank, world = self._place()
+        order = classes_in_turn(val.labels)  # so that `limit_val_batches` leaves a sample of all classes
+        return once_each(val, self.network_size, device, order, rank, world)
+
+    def test_dataloader(self) -> Loader | list[Loader]:
+        test = self.splits.sets.get("test")
+        if test is None:
+            return []
+        device, rank, world = self._place()
+        return once_each(test, self.network_size, device, rank=rank, world=world)
+
+    def predict_dataloader(self) -> Loader | list[Loader]:
+        return self.test_dataloader()
+
+    def _place(self) -> tuple[torch.device, int, int]:
+        """This process's device and rank, and the number of ranks."""
+        if self.trainer is None:
+            return torch.device("cpu"), 0, 1
+        return self.trainer.strategy.root_device, self.trainer.global_rank, self.trainer.world_size
