@@ -6,13 +6,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tailfocus.models.heads import make_head
+from tailfocus.errors import BadInput
 
 
 class Network(nn.Module):
-    """Images [N, C, H, W] from 0 to 1 in, logits out: resize, normalise, backbone, head.
+    """Images [N, C, H, W] from 0 to 1 in, logits [N, classes] out: resize, normalise, backbone, head.
 
-    A backbone maps images to [N, num_features]. One with `mean` and `std` of its own is normalised with those.
+    Args:
+        backbone: Maps normalised images to [N, features].
+        head: Maps those to logits.
+        size: The height and width that the backbone sees.
+        mean, std: Of each channel that the backbone takes. With three, a grey image is repeated into all of them.
+        memory_format: The layout of the weights and the images.
     """
 
     mean: Tensor
@@ -21,27 +26,33 @@ class Network(nn.Module):
     def __init__(
         self,
         backbone: nn.Module,
-        num_classes: int,
+        head: nn.Module,
         size: Sequence[int],
         mean: Sequence[float],
         std: Sequence[float],
-        bias: float = 0.0,
-        cosine_scale: float | None = None,
+        memory_format: torch.memory_format = torch.channels_last,
     ) -> None:
         super().__init__()
-        self.backbone, self.size = backbone, tuple(size)
-        self.head = make_head(getattr(backbone, "num_features"), num_classes, bias, cosine_scale)  # noqa: B009
-        for name, values in (("mean", mean), ("std", std)):
-            self.register_buffer(name, torch.tensor(getattr(backbone, name, values)).view(1, -1, 1, 1))
-        self.to(memory_format=torch.channels_last)
+        self.backbone = backbone
+        self.head = head
+        self.size = tuple(size)
+        self.register_buffer("mean", torch.tensor(mean).view(1, -1, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(1, -1, 1, 1))
+        self.channels_last = memory_format == torch.channels_last
+        self.to(memory_format=memory_format)  # type: ignore[call-overload]
 
     def features(self, images: Tensor) -> Tensor:
+        """What the head is given: [N, features]."""
         if images.shape[2:] != self.size:
-            images = F.interpolate(images, self.size, mode="bilinear", antialias=images.shape[2] > self.size[0])
-        # Broadcasting gives a grey image the three channels of a pretrained backbone.
-        return self.backbone(((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last))
+            shrinks = images.shape[2] > self.size[0] or images.shape[3] > self.size[1]
+            images = F.interpolate(images, self.size, mode="bilinear", antialias=shrinks)
+        normalised = (images - self.mean) / self.std
+        layout = torch.channels_last if self.channels_last else torch.contiguous_format
+        return self.backbone(normalised.contiguous(memory_format=layout))
 
     def forward(self, images: Tensor) -> Tensor:
         features = self.features(images)
+        if not isinstance(features, Tensor):
+            raise BadInput(f"the model returns {type(features).__name__}, not one tensor; turn its other outputs off")
         with torch.autocast(features.device.type, enabled=False):  # bfloat16 would round a logit of 20 to an eighth
             return self.head(features.float())

@@ -1,11 +1,15 @@
+"""From feature maps to one vector an image."""
+
 from torch import Tensor, nn
 
 
 class GlobalAverage(nn.Module):
-    """[N, C, H, W] -> [N, C].
+    """[N, C, H, W] -> [N, C], with a gradient in the layout of the input.
 
-    `AdaptiveAvgPool2d` hands back a channels-first gradient, on which the next kernel is many times slower.
+    `AdaptiveAvgPool2d` hands back a channels-first gradient, on which a channels-last kernel is many times slower.
     """
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.device.type == "mps":  # which trains channels-first
+            return x.mean((2, 3))
         return x.permute(0, 2, 3, 1).mean((1, 2))
