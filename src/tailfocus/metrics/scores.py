@@ -1,82 +1,102 @@
-"""One block of `metrics.json`. An undefined score is None, and stays out of averages."""
+"""From a split's logits and labels to its `Scores`."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torchmetrics.functional.classification import binary_calibration_error, multiclass_confusion_matrix
 
-MAX_DENSE_CLASSES = 1000  # above it there is no confusion matrix
+from tailfocus.errors import Diverged
+from tailfocus.metrics.results import PerClass, Reliability, Scores
+
+MAX_CONFUSION_CLASSES = 1000
+MANY_ABOVE, FEW_BELOW = 100, 20  # training images
 BINS = 15
 BLOCK = 2**22  # logits at a time, so that a large split isn't copied whole
 
-Scores = dict[str, Any]
 
+def score(logits: Tensor, labels: Tensor, train_counts: Sequence[int] | None, confusion: bool = True) -> Scores:
+    """Score a split. Probabilities are softmax(logits); for a sigmoid head, each class's odds over their sum.
 
-def recalls(predicted: Tensor, labels: Tensor, num_classes: int) -> Tensor:
-    """NaN for a class with no images."""
-    hits = labels[predicted == labels].bincount(minlength=num_classes)
-    return hits.double() / labels.bincount(minlength=num_classes)
-
-
-def blocks(logits: Tensor, *others: Tensor) -> list[tuple[Tensor, ...]]:
-    rows = max(1, BLOCK // logits.shape[1])
-    return list(zip(*(tensor.split(rows) for tensor in (logits, *others)), strict=True))
-
-
-def score(logits: Tensor, labels: Tensor, train_counts: Sequence[int], confusion: bool = True) -> Scores:
-    """Probabilities are softmax(logits). For a sigmoid head that is each class's odds over the sum of the odds."""
-    classes = logits.shape[1]
+    Args:
+        logits: [N, C].
+        labels: [N].
+        train_counts: The training images of each class. Without them `many`, `medium` and `few` are undefined.
+        confusion: Whether to make the confusion matrix. Above 1,000 classes there is none.
+    """
     if not logits.sum().isfinite():  # they would still give an ordinary-looking accuracy
-        raise FloatingPointError("the network's outputs are NaN or infinite; lower optimizer.lr")
-    predicted, confidence, nll = (torch.cat(parts) for parts in zip(*map(_read, blocks(logits, labels)), strict=True))
+        raise Diverged("the network's outputs are NaN or infinite; lower optimizer.lr")
+    num_classes = logits.shape[1]
+    predicted = logits.argmax(1)
     correct = predicted == labels
-    support, claimed, hits = (part.bincount(minlength=classes) for part in (labels, predicted, labels[correct]))
-    recall = recalls(predicted, labels, classes)
-    f1 = (2 * hits.double() / (support + claimed)).masked_fill(support == 0, torch.nan)
-    counts = torch.tensor(train_counts)
-    scores = {
-        "accuracy": correct.double().mean(),
-        "balanced_accuracy": recall.nanmean(),
-        "macro_f1": f1.nanmean(),
-        "many": recall[counts > 100].nanmean(),
-        "medium": recall[(counts >= 20) & (counts <= 100)].nanmean(),
-        "few": recall[counts < 20].nanmean(),
-        "worst_class": recall[support > 0].min(),
-        "nll": nll.double().mean(),
-        # torchmetrics would give a confidence of exactly 1 a bin of its own.
-        "ece": binary_calibration_error(confidence.clamp(max=1 - 1e-7), correct, BINS, validate_args=False),
-        "per_class": {"precision": hits.double() / claimed, "recall": recall, "f1": f1, "support": support},
-        "reliability": _reliability(confidence, correct),
-    }
-    if confusion and classes <= MAX_DENSE_CLASSES:
-        scores["confusion"] = multiclass_confusion_matrix(predicted, labels, classes, validate_args=False)
-    return _plain(scores)
+    confidence, nll = _confidence_and_nll(logits, labels)
+
+    support = labels.bincount(minlength=num_classes)
+    claimed = predicted.bincount(minlength=num_classes)
+    hits = labels[correct].bincount(minlength=num_classes).double()
+    precision = hits / claimed
+    recall = hits / support
+    f1 = (2 * hits / (support + claimed)).masked_fill(support == 0, torch.nan)
+
+    counts = torch.tensor(train_counts or [math.nan] * num_classes)
+    # torchmetrics would give a confidence of exactly 1 a bin of its own.
+    ece = binary_calibration_error(confidence.clamp(max=1 - 1e-7), correct, BINS, validate_args=False)
+    matrix = None
+    if confusion and num_classes <= MAX_CONFUSION_CLASSES:
+        matrix = multiclass_confusion_matrix(predicted, labels, num_classes, validate_args=False).tolist()
+
+    return Scores(
+        accuracy=correct.double().mean().item(),
+        balanced_accuracy=recall.nanmean().item(),
+        macro_f1=f1.nanmean().item(),
+        many=_mean(recall[counts > MANY_ABOVE]),
+        medium=_mean(recall[(counts >= FEW_BELOW) & (counts <= MANY_ABOVE)]),
+        few=_mean(recall[counts < FEW_BELOW]),
+        worst_class=recall[support > 0].min().item(),
+        nll=nll.double().mean().item(),
+        ece=ece.item(),
+        per_class=PerClass(_defined(precision), _defined(recall), _defined(f1), support.tolist()),
+        reliability=_reliability(confidence, correct),
+        confusion=matrix,
+    )
 
 
-def _read(block: tuple[Tensor, ...]) -> tuple[Tensor, Tensor, Tensor]:
-    logits, labels = block
-    log_p = logits.log_softmax(1)
-    return logits.argmax(1), log_p.amax(1).exp(), F.nll_loss(log_p, labels, reduction="none")
+def balanced_accuracy(predicted: Tensor, labels: Tensor, num_classes: int) -> float:
+    """The mean recall of the classes that occur in `labels` [N]."""
+    hits = labels[predicted == labels].bincount(minlength=num_classes)
+    recall = hits.double() / labels.bincount(minlength=num_classes)
+    return recall.nanmean().item()
 
 
-def _reliability(confidence: Tensor, correct: Tensor) -> dict[str, Tensor]:
+def in_blocks(logits: Tensor, labels: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Views of a few million logits each, with their labels."""
+    rows = max(1, BLOCK // logits.shape[1])
+    return list(zip(logits.split(rows), labels.split(rows), strict=True))
+
+
+def _confidence_and_nll(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    confidences, losses = [], []
+    for block, block_labels in in_blocks(logits, labels):
+        log_p = block.log_softmax(1)
+        confidences.append(log_p.amax(1).exp())
+        losses.append(F.nll_loss(log_p, block_labels, reduction="none"))
+    return torch.cat(confidences), torch.cat(losses)
+
+
+def _reliability(confidence: Tensor, correct: Tensor) -> Reliability:
     bins = (confidence * BINS).long().clamp(max=BINS - 1)
     count = bins.bincount(minlength=BINS)
-    return {
-        "count": count,
-        "confidence": bins.bincount(confidence.double(), BINS) / count,
-        "accuracy": bins.bincount(correct.double(), BINS) / count,
-    }
+    mean_confidence = bins.bincount(confidence.double(), BINS) / count
+    accuracy = bins.bincount(correct.double(), BINS) / count
+    return Reliability(count.tolist(), _defined(mean_confidence), _defined(accuracy))
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, Tensor):
-        return _plain(value.tolist()) if value.is_floating_point() else value.tolist()
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return value if value == value else None
+def _mean(values: Tensor) -> float | None:
+    mean = values.nanmean().item()
+    return None if math.isnan(mean) else mean
+
+
+def _defined(values: Tensor) -> list[float | None]:
+    return [None if math.isnan(value) else value for value in values.tolist()]
