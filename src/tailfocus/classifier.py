@@ -1,127 +1,209 @@
-"""The LightningModule, with the one training step."""
+"""The LightningModule: the training step, and what is logged."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
-from torch import Tensor
-from torch.optim import Optimizer
+from torch import Tensor, nn
+from torch.optim import AdamW, Optimizer
+from torchmetrics import Metric, MetricCollection
 
-from tailfocus.data.loader import Batch
-from tailfocus.data.module import ImageData
-from tailfocus.cuda_graph.captured_step import CapturedStep, why_not_captured
+from tailfocus.data.augment import Augmentation
+from tailfocus.data.batch_augmentation import BatchAugmentation
+from tailfocus.data.loader import Batch, to_float
+from tailfocus.data.mixing import Mixing
+from tailfocus.errors import BadInput
 from tailfocus.inference import in_float32
-from tailfocus.optim.schedules import Schedule
-from tailfocus.errors import note
-from tailfocus.losses import Criterion
-from tailfocus.losses.weighting import Weighting
-from tailfocus.models.network import Network
+from tailfocus.losses.stock import targets_for
+from tailfocus.metrics.class_scores import ClassScores, Outputs
+from tailfocus.metrics.correction import TauChooser
+from tailfocus.metrics.names import is_per_class
 
-HALF = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+MakeOptimizer = Callable[[Iterable[nn.Parameter]], Optimizer]
+MakeScheduler = Callable[[Optimizer, int], Any]
 
 
 class Classifier(pl.LightningModule):
-    """Optimises by hand, so that the whole step is one function that a GPU can capture and replay."""
+    """Trains and scores a network on batches of images [N, C, H, W] and labels [N]. uint8 images are divided by 255.
+
+        classifier = Classifier(network, FocalLoss(), classes=["cat", "dog"])
+        pl.Trainer(max_epochs=5).fit(classifier, train_loader, val_loader)
+
+    Each epoch it logs `train/loss`, `lr`, `val/score`, `val/tau`, and `val/<name>` for everything in `self.metrics`.
+    Callbacks can monitor them all.
+
+    Args:
+        network: Any module that maps images to logits [N, classes].
+        criterion: Any loss of logits and labels.
+        classes: The names, in the order of the logits.
+        optimizer: Makes it from the parameters, as `partial(torch.optim.SGD, lr=0.1)` does. By default AdamW.
+        scheduler: Makes it from the optimiser and the number of steps of training. It returns what Lightning takes
+            as "lr_scheduler": a scheduler to step every epoch, or a dict that says when to step it.
+        augment: Changes the training images. A torchvision transform is called on each, anything else on the batch.
+        mixing: Mixes the first half of each training batch with the second.
+        train_counts: The training images of each class. With them, `val/score` is the balanced accuracy after the
+            prior correction; without them, before.
+        tau_chooser: Chooses that correction's strength.
+        metrics: Further torchmetrics by name. They get the logits and the labels.
+    """
 
     def __init__(
         self,
-        network: Network,
-        criterion: Criterion,
-        optimizer: Callable[[Network], Optimizer],
-        schedule: Schedule,
-        data: ImageData,
-        weighting: Weighting | None = None,
-        gradient_clip_val: float | None = None,
-        capture: bool = True,
-        compile: bool = False,
+        network: nn.Module,
+        criterion: Callable[[Tensor, Tensor], Tensor],
+        classes: Sequence[str],
+        *,
+        optimizer: MakeOptimizer | None = None,
+        scheduler: MakeScheduler | None = None,
+        augment: Augmentation | None = None,
+        mixing: Mixing | None = None,
+        train_counts: Sequence[int] | None = None,
+        tau_chooser: TauChooser | None = None,
+        metrics: Mapping[str, Metric] | None = None,
     ) -> None:
         super().__init__()
-        if gradient_clip_val is not None and not gradient_clip_val > 0:
-            raise ValueError(f"gradient_clip_val must be above 0, or null, not {gradient_clip_val}")
-        self.automatic_optimization = False
-        self.network, self.criterion, self.optimizer = network, criterion, optimizer(network)
-        self.schedule, self.data, self.weighting, self.clip = schedule, data, weighting, gradient_clip_val
-        self.capture = capture
-        if compile:
-            torch.compiler.reset()  # or a sweep's ninth variant would silently run uncompiled
-        # Only this function is compiled: checkpoints keep their keys, and augmentation its random numbers.
-        self.batch_loss = torch.compile(self._batch_loss, dynamic=False) if compile else self._batch_loss
-        self.rebalance(None if weighting is None else weighting.at(0))
+        self.network = network
+        self.criterion = criterion
+        self.classes = [str(name) for name in classes]
+        self.make_optimizer = optimizer or partial(AdamW, lr=1e-3)
+        self.make_scheduler = scheduler
+        self.augment = None if augment is None else BatchAugmentation(augment)
+        self.mixing = mixing
+        self.train_counts = None if train_counts is None else [int(count) for count in train_counts]
+        self.tau_chooser = tau_chooser or TauChooser()
 
-    def configure_optimizers(self) -> Optimizer:
-        return self.optimizer
+        self.metrics = MetricCollection(
+            {
+                "built_in": ClassScores(self.classes, self.train_counts),
+                # Add yours here, such as "auroc": MulticlassAUROC(len(classes)),
+                **(metrics or {}),
+            },
+            compute_groups=False,
+        )
+
+        # One `self.log` takes a fifth of a small network's step on a GPU, so the loss is summed and logged once an epoch.
+        self.loss_sum = torch.zeros(())
+        self.batches_summed = 0
+        self.last_rate = 0.0
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.network(images)
+        """Logits [N, classes] of images [N, C, H, W]."""
+        logits = self.network(to_float(images))
+        if logits.shape[1:] != (len(self.classes),):
+            raise BadInput(f"the network gives {list(logits.shape)} for {len(self.classes)} classes, not [N, classes]")
+        return logits
 
-    def _batch_loss(self, images: Tensor, targets: Tensor) -> Tensor:
-        return self.criterion(self.network(images), targets)
+    def configure_optimizers(self) -> Any:
+        optimizer = self.make_optimizer(self.parameters())
+        if self.make_scheduler is None:
+            return optimizer
+        total_steps = int(self.trainer.estimated_stepping_batches)
+        return {"optimizer": optimizer, "lr_scheduler": self.make_scheduler(optimizer, total_steps)}
 
-    def step(self, optimizer: Any, images: Tensor, labels: Tensor) -> None:
-        """Fixed shapes, no wait for the device, and whatever changes over time is a tensor changed in place."""
-        autocast = partial(torch.autocast, self.device.type, self.half_type, cache_enabled=False)
-        with autocast(enabled=False):  # Lightning's autocast would also cover augmentation and the optimiser
-            images, targets = self.data.prepare(images, labels)
-            with autocast(enabled=self.half_type is not None):
-                loss = self.batch_loss(images, targets)
-            self.manual_backward(loss)
-            if self.clip:
-                torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.clip)
-            optimizer.step()
-            self.optimizer.zero_grad()
-            self.loss_sum += loss.detach()
+    # Training
+
+    def training_step(self, batch: Batch) -> Tensor:
+        """On a GPU, train.py replays this as a CUDA graph: use no Python value here that changes between steps."""
+        images, labels = batch
+        images, targets = self.augment_and_mix(images, labels)
+        loss = self.compute_loss(images, targets)
+        self.loss_sum += loss.detach()
+        return loss
+
+    def compute_loss(self, images: Tensor, targets: Tensor) -> Tensor:
+        """The loss of a batch. `targets` are class indices [N] or, after mixing, each class's share [N, classes]."""
+        logits = self(images)
+        loss = self.criterion(logits, targets)
+        # Add a second term here.
+        return loss
+
+    def augment_and_mix(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """A training batch as the network and the loss take it. It stays float32 under mixed precision."""
+        images = to_float(images)
+        targets = labels.long()
+        with torch.autocast(self.device.type, enabled=False):
+            if self.augment is not None:
+                images = self.augment(images)
+            if self.mixing is not None:
+                images, targets = self.mixing(images, targets, len(self.classes))
+        return images, targets_for(self.criterion, targets, len(self.classes))
 
     def on_train_start(self) -> None:
-        """Runs after a checkpoint is restored, so the step is captured with the restored tensors."""
-        self.half_type = HALF.get(self.trainer.precision)
-        self.total_steps = int(self.trainer.estimated_stepping_batches)
-        self.loss_sum, self.steps_summed = torch.zeros((), device=self.device), 0
-        for group in self.optimizer.param_groups:
-            group["lr"] = torch.tensor(float(group["initial_lr"]), device=self.device)
-        obstacle = why_not_captured(self.trainer) if self.capture else None
-        if obstacle and self.device.type != "cpu":
-            note(f"The step runs without a CUDA graph, because of {obstacle}.")
-        self.captured = None
-        if self.capture and not obstacle:
-            self.captured = CapturedStep(partial(self.step, self.optimizer), self.changed_by_step)
+        self.loss_sum = torch.zeros((), device=self.device)
 
-    def changed_by_step(self) -> list[Tensor]:
-        state = [value for each in self.optimizer.state.values() for value in each.values() if torch.is_tensor(value)]
-        return [*self.parameters(), *self.buffers(), self.loss_sum, *state]
+    def on_train_epoch_start(self) -> None:
+        self.loss_sum.zero_()  # in place, since a CUDA graph adds to this very tensor
+        self.batches_summed = 0
 
-    def rebalance(self, weights: Tensor | None) -> None:
-        self.class_weights = weights
-        self.criterion.set_balance(torch.from_numpy(self.data.seen_counts()), weights)
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        self.batches_summed += 1
+        self.last_rate = self.trainer.optimizers[0].param_groups[0]["lr"]
 
-    def training_step(self, batch: Batch) -> None:
-        factor = self.schedule.factor(self.global_step, self.total_steps)
-        for group in self.optimizer.param_groups:
-            group["lr"].fill_(group["initial_lr"] * factor)
-        # Counted at the step's end, so that even a run of one step reaches its deferred weights.
-        weights = self.weighting.at((self.global_step + 0.999) / self.total_steps) if self.weighting else None
-        if weights is not self.class_weights:
-            self.rebalance(weights)
+    def on_train_epoch_end(self) -> None:
+        self.log("train/loss", self.loss_sum / self.batches_summed, sync_dist=True, prog_bar=True)
+        self.log("lr", self.last_rate)
 
-        counting_optimizer: Any = self.optimizers()
-        if self.captured and self.captured.replay(*batch):
-            counting_optimizer.step()  # there are no gradients left, so this only advances `global_step`
-        else:
-            self.step(counting_optimizer, *batch)
-        self.steps_summed += 1
+    # Validation, testing and prediction
 
-    def take_mean_loss(self) -> float:
-        """The mean loss since the last call. Reading it waits for the device, so do it once an epoch."""
-        mean = self.trainer.strategy.reduce(self.loss_sum / self.steps_summed).item()
-        self.loss_sum.zero_()
-        self.steps_summed = 0
-        return mean
+    def predict_step(self, batch: Tensor | Sequence[Tensor]) -> Tensor:
+        """Raw logits [N, classes] in float32, for images or for (images, labels)."""
+        images = batch if isinstance(batch, Tensor) else batch[0]
+        if len(images) == 0:  # a rank's last batch may be empty
+            return torch.empty(0, len(self.classes), device=self.device)
+        with in_float32(self.device):
+            return self(images)
+
+    def validation_step(self, batch: Batch) -> Tensor:
+        images, labels = batch
+        logits = self.predict_step(images)
+        with in_float32(self.device):
+            self.metrics.update(logits, labels.long())
+        return logits
+
+    def test_step(self, batch: Batch) -> Tensor:
+        return self.validation_step(batch)
 
     def on_validation_start(self) -> None:
         if self.trainer.world_size > 1:  # every rank must score the network that rank 0 saves
             for buffer in self.network.buffers():
                 torch.distributed.broadcast(buffer, 0)
 
-    def validation_step(self, batch: Batch) -> Tensor | None:
-        return in_float32(self.network, batch[0]) if len(batch[0]) else None
+    def on_validation_epoch_end(self) -> None:
+        scores = self.metrics.compute()
+        self.metrics.reset()
+        if self.train_counts is None:
+            scores["score"] = scores["balanced_accuracy"]
+        else:
+            logits, labels = self.outputs
+            correction, scores["score"] = self.tau_chooser.choose(logits, labels, self.train_counts)
+            scores["tau"] = correction.tau
+        self.log_scores("val", scores)
+
+    def on_test_epoch_end(self) -> None:
+        scores = self.metrics.compute()
+        self.metrics.reset()
+        self.log_scores("test", scores)
+
+    @property
+    def outputs(self) -> Outputs:
+        """The logits and labels of the last validation or test."""
+        return self.metrics["built_in"].outputs  # type: ignore[return-value]
+
+    def log_scores(self, split: str, scores: Mapping[str, float | Tensor]) -> None:
+        """Log each as `<split>/<name>`. All ranks have the same values."""
+        per_class = {}
+        for name, value in scores.items():
+            value = torch.tensor(float(value), dtype=torch.float64)  # `self.log` would round a float to float32
+            if is_per_class(name) and self.trainer.state.fn == "fit":
+                per_class[f"{split}/{name}"] = value
+            else:
+                self.log(f"{split}/{name}", value)
+
+        # With 100 classes, `self.log` would take longer over these than a GPU takes over the epoch.
+        if per_class and not self.trainer.sanity_checking:
+            self.trainer.callback_metrics.update(per_class)
+            row = {name: value.item() for name, value in per_class.items()}
+            for logger in self.loggers:
+                logger.log_metrics(row | {"epoch": self.current_epoch}, step=self.global_step - 1)
