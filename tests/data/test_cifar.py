@@ -16,6 +16,7 @@ from product import config, serving, train
 
 from tailfocus.build.data import load_splits
 from tailfocus.data import cifar
+from tailfocus.errors import BadInput
 
 REAL = Path(os.environ.get("TAILFOCUS_DATA", "absent")).absolute()
 needs_cifar = pytest.mark.skipif(not (REAL / "cifar-10-batches-py").exists(), reason="$TAILFOCUS_DATA has no CIFAR-10")
@@ -70,7 +71,7 @@ def test_downloads_once_however_many_ask(server):
 def test_a_failed_download_says_what_to_do_and_leaves_nothing(server, fault, monkeypatch):
     monkeypatch.setattr(cifar, "STALL_SECONDS", 0.2)
     server.fault = fault
-    with pytest.raises(OSError, match=r"data\.root.*data=digits"):
+    with pytest.raises(BadInput, match=r"data\.root.*data=digits"):
         server.load("data")
     server.fault = None
     assert server.load("data").counts() == [4, 4]

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from tailfocus import atomic
 from tailfocus.data.images import decode_all
 from tailfocus.data.sets import digest
+from tailfocus.errors import file_errors
 
 VERSION = 1  # raise it when `decode` gives other pixels
 UNREADABLE = 0  # in place of a digest
@@ -22,6 +23,8 @@ UNREADABLE = 0  # in place of a digest
 
 @dataclass(frozen=True)
 class Decoded:
+    """Pixels as uint8 [N, H, W, C], and for each image the stamp of its file and the digest of its pixels."""
+
     store: np.ndarray
     stamps: np.ndarray
     digests: np.ndarray
@@ -32,8 +35,9 @@ def cached(paths: Sequence[str], shape: tuple[int, ...], source: str) -> Decoded
     folder = Path(os.environ.get("TAILFOCUS_CACHE") or Path.home() / ".cache" / "tailfocus")
     file = folder / f"{_hash(VERSION, source, shape):016x}.images"
     stamps = np.array([_stamp(path) for path in paths], np.uint64)
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(file.with_suffix(".lock")):
+    with file_errors("make the cache folder", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    with file_errors("use the cache in", folder), FileLock(file.with_suffix(".lock")):
         atomic.remove_partials(folder, file.name)
         old = _open(file, shape)
         if old and np.array_equal(old.stamps, stamps):

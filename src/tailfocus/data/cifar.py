@@ -2,6 +2,7 @@
 
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
@@ -13,26 +14,30 @@ from tqdm import tqdm
 
 from tailfocus import atomic
 from tailfocus.data.sets import ImageSet, Splits
+from tailfocus.errors import BadInput, file_errors
 
 STALL_SECONDS = 10
 
 
 def cifar10(root: str) -> Splits:
+    """The official training and test images, from the folder `root`. They are downloaded if they aren't there."""
     return _load(CIFAR10, Path(root))
 
 
 def cifar100(root: str) -> Splits:
+    """As `cifar10`, with the 100 fine labels."""
     return _load(CIFAR100, Path(root))
 
 
 def _load(dataset: Any, root: Path) -> Splits:
-    try:
-        return _read(dataset, root)  # data that is in place needs no lock, so it may be read-only
-    except RuntimeError:
+    # Data that is in place needs no lock, so it may be read-only. torchvision raises RuntimeError if it isn't there.
+    with suppress(RuntimeError):
+        return _read(dataset, root)
+    with file_errors("write to", root):
         root.mkdir(parents=True, exist_ok=True)
         with FileLock(root / f".{dataset.base_folder}.lock"):
             _install(dataset, root)
-        return _read(dataset, root)
+    return _read(dataset, root)
 
 
 def _read(dataset: Any, root: Path) -> Splits:
@@ -40,7 +45,7 @@ def _read(dataset: Any, root: Path) -> Splits:
         part = dataset(root, train=split == "train")
         return part.classes, ImageSet.of(part.data, part.targets, split)
 
-    with ThreadPoolExecutor() as pool:  # each checks the sums of all files
+    with file_errors("read", root), ThreadPoolExecutor() as pool:  # each checks the sums of all files
         (classes, train), (_, test) = pool.map(read, ("train", "test"))
     return Splits(classes, {"train": train, "test": test})
 
@@ -50,7 +55,7 @@ def _install(dataset: Any, root: Path) -> None:
     if not archive.exists():
         _download(dataset.url, archive)
     if not check_integrity(archive, dataset.tgz_md5):
-        raise ValueError(f"{archive} is damaged; delete it and run again to download it anew")
+        raise BadInput(f"{archive} is damaged; delete it and run again to download it anew")
     dataset(root, download=True)  # only unpacks, now that the archive is there
 
 
@@ -67,8 +72,8 @@ def _download(url: str, archive: Path) -> None:
                 bar.update(file.write(chunk))
             if response.length:
                 raise OSError("the connection closed early")
-    except (OSError, HTTPException) as error:
-        raise OSError(
+    except (OSError, HTTPException, BadInput) as error:
+        raise BadInput(
             f"could not download {url} ({error.__cause__ or error}); put {archive.name} in a folder and pass it "
             "as data.root=FOLDER, or try data=digits, which needs no download"
         ) from error

@@ -10,8 +10,10 @@ TRAIN, TEST = 124, 50
 
 
 def digits() -> Splits:
+    """Of each digit, the first 124 images to train on and the last 50 to test on."""
     source = load_digits()
-    everything = ImageSet.of(np.round(source.images * 255 / 16).astype(np.uint8), source.target, "digits")
+    pixels = np.round(source.images * 255 / 16).astype(np.uint8)  # they come as 0 to 16
+    everything = ImageSet.of(pixels, source.target, "digits")
     members = [np.flatnonzero(source.target == digit) for digit in range(10)]
     train = everything[np.concatenate([rows[:TRAIN] for rows in members])]
     test = everything[np.concatenate([rows[-TEST:] for rows in members])]

@@ -9,14 +9,23 @@ import numpy as np
 from tailfocus.data.cache import UNREADABLE, cached
 from tailfocus.data.images import decode_all
 from tailfocus.data.sets import ImageSet, Splits, check_class_count
-from tailfocus.errors import note, some
+from tailfocus.errors import BadInput, note, some
 
-SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
-    ("val", "valid", "validation"), "val"
-)
+# What people call the splits, and what we do.
+SPLITS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
 
 
 class Entry(NamedTuple):
+    """An image file, the name of its class, and its split: "train", "val" or "test"."""
+
     path: str
     label: str
     split: str
@@ -27,8 +36,9 @@ def class_name(typed: str) -> str:
 
 
 def load_files(entries: list[Entry], root: str, shape: tuple[int, ...], skip_unreadable: bool) -> Splits:
+    """Decode `entries` to `shape` (H, W, C) through the cache. `root` names the data in messages and in the cache."""
     if not entries:
-        raise ValueError(f"found no labelled images in {root}")
+        raise BadInput(f"found no labelled images in {root}")
     classes = sorted({entry.label for entry in entries})
     check_class_count(len(classes))
     spellings = defaultdict(list)
@@ -44,10 +54,11 @@ def load_files(entries: list[Entry], root: str, shape: tuple[int, ...], skip_unr
         bad = paths[~readable]
         listing = "".join(f"\n  {path}: {why}" for path, why in zip(bad, decode_all(bad, shape), strict=True))
         if not skip_unreadable:
-            raise ValueError(f"cannot read {len(bad):,} images; mend them or pass data.skip_unreadable=true{listing}")
+            raise BadInput(f"cannot read {len(bad):,} images; mend them or pass data.skip_unreadable=true{listing}")
         note(f"Skipping {len(bad):,} unreadable images:{listing}")
 
     index = {name: number for number, name in enumerate(classes)}
-    labels, splits = np.array([index[entry.label] for entry in entries]), np.array([entry.split for entry in entries])
+    labels = np.array([index[entry.label] for entry in entries])
+    splits = np.array([entry.split for entry in entries])
     everything = ImageSet(decoded.store, np.arange(len(entries)), labels, decoded.digests, paths)
     return Splits(classes, {name: everything[readable & (splits == name)] for name in np.unique(splits).tolist()})

@@ -5,12 +5,13 @@ import os
 from tailfocus.data.files import SPLITS, Entry, class_name, load_files
 from tailfocus.data.images import find_images, is_image, visible
 from tailfocus.data.sets import Splits
-from tailfocus.errors import note, some
+from tailfocus.errors import BadInput, note, some
 
 
 def folder(root: str, shape: tuple[int, ...], skip_unreadable: bool = False) -> Splits:
+    """The images below `root`, decoded to `shape` (H, W, C). With `skip_unreadable`, broken files are left out."""
     if not os.path.isdir(root):
-        raise ValueError(f"data.root must be a folder with one folder a class; there is no folder {root}")
+        raise BadInput(f"data.root must be a folder with one folder a class; there is no folder {root}")
     entries = []
     for path, split in _split_folders(root).items():
         if loose := [entry.name for entry in visible(path) if is_image(entry.name) and not entry.is_dir()]:
@@ -20,7 +21,8 @@ def folder(root: str, shape: tuple[int, ...], skip_unreadable: bool = False) -> 
             label = class_name(child.name)
             found = [Entry(image, label, split) for image in find_images(child.path)]
             entries += found
-            empty += [] if found else [child.name]
+            if not found:
+                empty.append(child.name)
         if empty:
             note(f"Left out of {path}, since they hold no images: {some(empty)}.")
     return load_files(entries, root, shape, skip_unreadable)
@@ -37,10 +39,10 @@ def _split_folders(root: str) -> dict[str, str]:
     # A folder "train" with no folders in it is a class, as in a set of vehicles.
     if not any(_subfolders(path) for path in named):
         if len(children) > 1 and len(named) == len(children):
-            raise ValueError(f"the splits in {root} need one folder a class; if a table has the labels, use data=csv")
+            raise BadInput(f"the splits in {root} need one folder a class; if a table has the labels, use data=csv")
         return {root: "train"}
     if len(set(named.values())) < len(named):
-        raise ValueError(f"two of these folders name the same split; merge them: {', '.join(named)}")
+        raise BadInput(f"two of these folders name the same split; merge them: {', '.join(named)}")
     if others := [child.name for child in children if child.path not in named]:
         note(f"Left out of {root}, since they are not train, val or test: {some(others)}.")
     return named

@@ -1,13 +1,13 @@
 """Image files: finding them, and the one way that they become pixels, for training and prediction alike."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from tailfocus.data.parallel import map_chunks
+from tailfocus.errors import BadInput, file_errors
 
 EXTENSIONS = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif")
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF")
@@ -16,7 +16,6 @@ SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System V
 MAX_PIXELS = 200_000_000
 
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit would warn from 89 megapixels and refuse from 179
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `decode` refuses those
 
 
 def is_image(name: str) -> bool:
@@ -24,7 +23,8 @@ def is_image(name: str) -> bool:
 
 
 def visible(folder: str) -> list[os.DirEntry[str]]:
-    with os.scandir(folder) as entries:
+    """What is in `folder`, by name, without hidden files and the folders that operating systems make."""
+    with file_errors("read", folder), os.scandir(folder) as entries:
         shown = [entry for entry in entries if not entry.name.startswith(".") and entry.name not in SYSTEM_FOLDERS]
     return sorted(shown, key=lambda entry: entry.name)
 
@@ -42,11 +42,18 @@ def find_images(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
 
 def decode(path: str, shape: tuple[int, ...]) -> np.ndarray:
     """The whole picture, upright, stretched to uint8 [height, width, channels]."""
+    try:
+        return _decode(path, shape)
+    except Exception as error:  # Pillow's decoders raise a dozen kinds
+        raise BadInput(f"cannot read {path}: {_reason(error)}") from error
+
+
+def _decode(path: str, shape: tuple[int, ...]) -> np.ndarray:
     height, width, channels = shape
     # Given a path, Pillow maps a rotated TIFF into memory with its sides swapped.
     with open(path, "rb") as stream, Image.open(stream, formats=FORMATS) as file:
         if file.width * file.height > MAX_PIXELS:
-            raise ValueError(f"{file.width} x {file.height} is over {MAX_PIXELS // 10**6} megapixels")
+            raise BadInput(f"{file.width} x {file.height} is over {MAX_PIXELS // 10**6} megapixels")
         file.draft(None, (max(height, width),) * 2)  # a JPEG decodes several times faster at a fraction of its size
         ImageOps.exif_transpose(file, in_place=True)
         image = _eight_bits(file) if file.mode.startswith(("I", "F")) else file
@@ -59,9 +66,10 @@ def decode(path: str, shape: tuple[int, ...]) -> np.ndarray:
 
 def _eight_bits(image: Image.Image) -> Image.Image:
     """Pillow's own conversion clips at 255, which turns a 16-bit picture white."""
-    pixels, white = np.asarray(image), 1 if image.mode == "F" else 65535
+    pixels = np.asarray(image)
+    white = 1 if image.mode == "F" else 65535
     if not 0 <= pixels.min() <= pixels.max() <= white:
-        raise ValueError(f"its values are outside 0 to {white}; save it with 8 or 16 bits")
+        raise BadInput(f"its values are outside 0 to {white}; save it with 8 or 16 bits")
     return Image.fromarray(np.rint(pixels * np.float32(255 / white)).astype(np.uint8))
 
 
@@ -69,13 +77,18 @@ def try_decode(path: str, shape: tuple[int, ...]) -> np.ndarray | str:
     """The pixels, or the reason why the file is unreadable."""
     try:
         return decode(path, shape)
-    except Image.UnidentifiedImageError:
+    except BadInput as error:
+        return _reason(error.__cause__)
+
+
+def _reason(error: BaseException | None) -> str:
+    if isinstance(error, Image.UnidentifiedImageError):
         return f"not an image in one of the formats {', '.join(FORMATS)}"
-    except Image.DecompressionBombError:
+    if isinstance(error, Image.DecompressionBombError):
         return f"over {MAX_PIXELS // 10**6} megapixels"
-    except Exception as error:  # Pillow's decoders raise a dozen kinds
-        return getattr(error, "strerror", None) or str(error)
+    return getattr(error, "strerror", None) or str(error)
 
 
 def decode_all(paths: Iterable[str], shape: tuple[int, ...]) -> Iterator[np.ndarray | str]:
+    """`try_decode` of each path, in order, on several threads."""
     return map_chunks(lambda chunk: [try_decode(path, shape) for path in chunk], paths, 32)

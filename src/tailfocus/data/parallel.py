@@ -1,3 +1,5 @@
+"""Work spread over threads."""
+
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,8 +12,12 @@ Out = TypeVar("Out")
 
 
 def map_chunks(function: Callable[[list[In]], list[Out]], items: Iterable[In], size: int) -> Iterator[Out]:
-    """Results in order. Threads work only a few chunks ahead, so memory stays flat."""
-    workers, remaining = min(os.cpu_count() or 1, 16), iter(items)
+    """Call `function` on chunks of `size` items, and yield its results one by one, in order.
+
+    Threads work only a few chunks ahead, so memory stays flat.
+    """
+    workers = min(os.cpu_count() or 1, 16)
+    remaining = iter(items)
     ahead: deque[Future[list[Out]]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         while chunk := list(islice(remaining, size)):

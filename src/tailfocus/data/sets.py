@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tailfocus.errors import some
+from tailfocus.errors import BadInput, some
 
 MAX_CLASSES = 10_000
 
@@ -18,7 +18,7 @@ def digest(image: np.ndarray) -> int:
 
 def check_class_count(count: int) -> None:
     if count > MAX_CLASSES:
-        raise ValueError(f"the data has {count:,} classes; at most {MAX_CLASSES:,} are supported")
+        raise BadInput(f"the data has {count:,} classes; at most {MAX_CLASSES:,} are supported")
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,11 @@ class ImageSet:
         labels = np.asarray(labels)
         store = images[..., None] if images.ndim == 3 else images
         if store.dtype != np.uint8 or store.ndim != 4 or store.shape[3] not in (1, 3):
-            raise ValueError(
+            raise BadInput(
                 f"{name} must be uint8 [N, H, W] or [N, H, W, 1 or 3], not {images.dtype} {list(images.shape)}"
             )
         if labels.dtype.kind not in "iu" or labels.shape != (len(store),):
-            raise ValueError(f"{name} needs {len(store)} integer labels, not {labels.dtype} {list(labels.shape)}")
+            raise BadInput(f"{name} needs {len(store)} integer labels, not {labels.dtype} {list(labels.shape)}")
         rows = np.arange(len(store))
         digests = np.array([digest(image) for image in store], np.uint64)
         return cls(store, rows, labels.astype(np.int64), digests, np.array([f"{name}[{i}]" for i in rows], object))
@@ -53,6 +53,7 @@ class ImageSet:
         return ImageSet(self.store, self.rows[index], self.labels[index], self.digests[index], self.names[index])
 
     def images(self, index: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The pixels in memory, as uint8 [N, H, W, C]."""
         return np.ascontiguousarray(np.asarray(self.store)[self.rows[index]])
 
     def compact(self) -> "ImageSet":
@@ -72,14 +73,16 @@ class Splits:
     def __post_init__(self) -> None:
         check_class_count(len(self.classes))
         if len(set(self.classes)) < len(self.classes):
-            raise ValueError(f"two classes have the same name, among {some(self.classes, 20)}")
-        if len(shapes := {part.store.shape[1:] for part in self.sets.values()}) > 1:
-            raise ValueError(f"the splits have different image shapes: {some(sorted(shapes))}")
+            raise BadInput(f"two classes have the same name, among {some(self.classes, 20)}")
+        shapes = {part.store.shape[1:] for part in self.sets.values()}
+        if len(shapes) > 1:
+            raise BadInput(f"the splits have different image shapes: {some(sorted(shapes))}")
         for name, part in self.sets.items():
             if not len(part):
-                raise ValueError(f"the {name} split has no images")
-            if len(bad := part.labels[(part.labels < 0) | (part.labels >= len(self.classes))]):
-                raise ValueError(f"the {name} split has label {bad[0]}, outside 0 to {len(self.classes) - 1}")
+                raise BadInput(f"the {name} split has no images")
+            bad = part.labels[(part.labels < 0) | (part.labels >= len(self.classes))]
+            if len(bad):
+                raise BadInput(f"the {name} split has label {bad[0]}, outside 0 to {len(self.classes) - 1}")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -87,8 +90,10 @@ class Splits:
         return next(iter(self.sets.values())).store.shape[1:]
 
     def counts(self, split: str = "train") -> list[int]:
-        labels = self.sets[split].labels if split in self.sets else np.zeros(0, int)
-        return np.bincount(labels, minlength=len(self.classes)).tolist()
+        """The number of images of each class in `split`."""
+        if split not in self.sets:
+            return [0] * len(self.classes)
+        return np.bincount(self.sets[split].labels, minlength=len(self.classes)).tolist()
 
     def fingerprint(self) -> str:
         """Changes with any pixel, label, class name or order; not with where the files are."""
