@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from product import config, options, succeed
 
 from tailfocus.build.calls import make
+from tailfocus.errors import BadInput
 from tailfocus.losses import FocalLoss, FocalLossAlt, SoftmaxFocalLoss
 
 NODES = {name: config(f"loss={name}")["loss"] for name in options("loss")}
@@ -35,6 +36,38 @@ def test_a_soft_target_is_the_weighted_sum_over_labels(name):
     each = torch.stack([build(name, reduction="none")(logits, torch.full((5,), c)) for c in range(4)], 1)
     shares = rows * torch.tensor(WEIGHT)
     torch.testing.assert_close(build(name, weight=WEIGHT)(logits, rows), (shares * each).sum() / shares.sum())
+
+
+@every_loss
+@pytest.mark.parametrize("spread", [1, 30])
+def test_of_every_label_is_the_loss_under_each_label(name, spread):
+    loss, logits = build(name, reduction="none"), spread * torch.randn(5, 4, dtype=torch.float64)
+    each = torch.stack([loss(logits, torch.full((5,), c)) for c in range(4)], 1)
+    torch.testing.assert_close(loss.of_every_label(loss.adjust(logits)), each)
+
+
+@every_loss
+@pytest.mark.parametrize("reduction", ["batchmean", "sum", "none"])
+def test_smoothing_gives_the_loss_of_smoothed_targets(name, reduction):
+    logits, labels = torch.randn(5, 4), torch.randint(4, (5,))
+    one_hot = F.one_hot(labels, 4).float()
+    expected = build(name, weight=WEIGHT, reduction=reduction)(logits, 0.9 * one_hot + 0.025)
+    loss = build(name, weight=WEIGHT, reduction=reduction, label_smoothing=0.1)
+    torch.testing.assert_close(loss(logits, labels), expected)
+    torch.testing.assert_close(loss(logits, one_hot), expected)
+
+
+@every_loss
+def test_set_balance_works_in_place_and_saves_nothing(name):
+    loss, counts = build(name), torch.tensor([50.0, 9, 30, 2])
+    first = torch.ones(4)
+    loss.set_balance(torch.ones(4), first)
+    addresses = [buffer.data_ptr() for buffer in loss.buffers()]
+    loss.set_balance(counts, torch.tensor(WEIGHT))
+    assert [buffer.data_ptr() for buffer in loss.buffers()] == addresses
+    assert loss.weight.tolist() == WEIGHT
+    assert first.tolist() == [1, 1, 1, 1]
+    assert not loss.state_dict()
 
 
 @every_loss
@@ -66,9 +99,10 @@ def test_finite_for_any_logits(name, values, gamma, dtype, target):
 
 @every_loss
 @pytest.mark.parametrize("labels", [[0, -1], [0, 4], [True, False], [[0], [1]], [0.0, 1.0], [0]], ids=str)
-def test_bad_labels_are_errors(name, labels):
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+def test_bad_labels_are_errors(name, labels, smoothing):
     with pytest.raises((ValueError, RuntimeError, IndexError), match=r"class indices|out of bounds"):
-        build(name)(torch.randn(2, 4), torch.tensor(labels))
+        build(name, label_smoothing=smoothing)(torch.randn(2, 4), torch.tensor(labels))
 
 
 @every_loss
@@ -83,10 +117,11 @@ def test_nothing_to_count_gives_zero(name, rows):
 
 @every_loss
 @pytest.mark.parametrize("soft", [False, True])
-def test_follows_its_input_and_never_reads_a_value(name, soft):
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+def test_follows_its_input_and_never_reads_a_value(name, soft, smoothing):
     logits = torch.empty(8, 200_000, device="meta", requires_grad=True)  # which has no values to read
     target = torch.empty_like(logits) if soft else torch.empty(8, dtype=torch.long, device="meta")
-    build(name, 200_000, weight=torch.ones(200_000))(logits, target).backward()
+    build(name, 200_000, weight=torch.ones(200_000), label_smoothing=smoothing)(logits, target).backward()
     assert logits.grad.is_meta
 
 
@@ -113,34 +148,46 @@ def test_compiles_whole(name, backend):
         compiled(logits, torch.tensor([0, 1, 2, 3, -1, 1]))
 
 
+@every_loss
+def test_one_logit_compiles_whole_with_smoothing(name):
+    torch.compiler.reset()
+    loss = build(name, 2, weight=[1, 3], label_smoothing=0.1)
+    logits, labels = torch.randn(4, requires_grad=True), torch.tensor([0, 1, -100, 1])
+    compiled = torch.compile(loss, fullgraph=True, backend="aot_eager")
+    values = [function(logits, labels) for function in (loss, compiled)]
+    torch.testing.assert_close(*values)
+    torch.testing.assert_close(*(torch.autograd.grad(value, logits) for value in values))
+
+
 @pytest.mark.parametrize(
     ("make_loss", "message"),
     [
         (lambda: FocalLoss(gamma=-1), "gamma.*-1"),
         (lambda: FocalLoss(gamma=float("nan")), "gamma"),
         (lambda: FocalLoss(alpha=10), "alpha.*10"),
+        (lambda: FocalLoss(alpha=[0.2, 0.8]), "use weight="),
+        (lambda: FocalLossAlt(alpha=torch.ones(3)), "use weight="),
+        (lambda: FocalLoss(label_smoothing=1.5), "label_smoothing.*1.5"),
         (lambda: FocalLossAlt(gamma=0), "above 0"),
         (lambda: SoftmaxFocalLoss(reduction="avg"), "avg"),
         (lambda: FocalLoss(weight=[1, -1]), "weight"),
         (lambda: FocalLoss(tau=1), "counts"),
         (lambda: FocalLoss(weight=[1, 2])(torch.zeros(1, 3), torch.tensor([0])), "2 entries"),
-        (lambda: FocalLoss()(torch.zeros(1, 3), torch.zeros(1, 3, requires_grad=True)), "detach"),
     ],
 )
 def test_bad_arguments_are_named(make_loss, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(BadInput, match=message):
         make_loss()
+
+
+def test_the_sigmoid_forms_refuse_targets_that_want_a_gradient():
+    with pytest.raises(ValueError, match="detach"):
+        FocalLoss()(torch.zeros(1, 3), torch.zeros(1, 3, requires_grad=True))
 
 
 def test_multi_hot_rows_refuse_class_weights():
     with pytest.raises(RuntimeError, match="sum to 1"):
         FocalLoss(weight=[1, 2, 3])(X := torch.zeros(1, 3), X + 1)
-
-
-def test_a_second_derivative_is_refused_not_wrong():
-    logits = torch.randn(2, 3, requires_grad=True)
-    with pytest.raises(RuntimeError, match="second derivative"):
-        torch.autograd.grad(FocalLoss()(logits, torch.tensor([0, 1])), logits, create_graph=True)
 
 
 def test_the_library_needs_torch_alone():

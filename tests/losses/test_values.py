@@ -27,17 +27,18 @@ KINDS = {
     "focal_detached": partial(FocalLoss, detach_weight=True, reduction="sum"),
     "focal_alt": partial(FocalLossAlt, reduction="sum"),
     "softmax_focal": partial(SoftmaxFocalLoss, reduction="sum"),
-    "softmax_ce": CrossEntropyLoss,
+    "softmax_ce": partial(SoftmaxFocalLoss, 0),  # `CrossEntropyLoss` has torch's digits, and is compared with torch
 }
 X, Y, W = torch.tensor([[2.0, 0, 0], [0, 1, 0]]), torch.tensor([0, 2]), [1.0, 2, 5]
 COUNTS = torch.tensor([100.0, 20, 5])
 
 
+@pytest.mark.parametrize("plain", [False, True], ids=["fast gradient", "plain gradient"])
 @pytest.mark.parametrize("copies", [1, 2048], ids=["few logits", "many logits"])
 @pytest.mark.parametrize("one_hot", [False, True])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("kind", KINDS)
-def test_values_and_gradients_match_80_digit_arithmetic(kind, dtype, one_hot, copies):
+def test_values_and_gradients_match_80_digit_arithmetic(kind, dtype, one_hot, copies, plain):
     cases = [case for case in VECTORS if case["kind"] == kind]
     assert cases
     for case in cases:
@@ -45,10 +46,10 @@ def test_values_and_gradients_match_80_digit_arithmetic(kind, dtype, one_hot, co
         many, labels = logits.repeat(copies, 1), labels.repeat(copies)
         loss = KINDS[kind](**case["params"])(many, F.one_hot(labels, logits.shape[1]) if one_hot else labels)
         loss = loss if kind == "softmax_ce" else loss / copies
-        loss.backward()
+        (gradient,) = torch.autograd.grad(loss, logits, create_graph=plain)
         close = partial(torch.testing.assert_close, rtol=2e-5, atol=1e-30)
         close(loss, torch.tensor(case["loss"], dtype=dtype))
-        close(logits.grad, torch.tensor(case["grad"], dtype=dtype))
+        close(gradient, torch.tensor(case["grad"], dtype=dtype))
 
 
 @pytest.mark.parametrize(
@@ -86,6 +87,49 @@ def test_dense_weighted_cross_entropy_equals_torch(loss, reduction):
     labels[0, 1] = 255
     shared = {"weight": weight, "ignore_index": 255, "reduction": reduction}
     torch.testing.assert_close(loss(**shared)(logits, labels), F.cross_entropy(logits, labels, **shared))
+
+
+@pytest.mark.parametrize("one_hot", [False, True])
+def test_cross_entropy_equals_torch_on_the_hard_cases(one_hot):
+    cases = [case for case in VECTORS if case["kind"] == "softmax_ce"]
+    assert cases
+    for case in cases:
+        logits, labels = (
+            torch.tensor(case["logits"], requires_grad=True, dtype=torch.float32),
+            torch.tensor(case["labels"]),
+        )
+        ours = CrossEntropyLoss()(logits, F.one_hot(labels, logits.shape[1]) if one_hot else labels)
+        theirs = F.cross_entropy(logits, labels)
+        torch.testing.assert_close(ours, theirs)
+        torch.testing.assert_close(torch.autograd.grad(ours, logits), torch.autograd.grad(theirs, logits))
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("weight", [None, torch.tensor(W)], ids=["equal", "weighted"])
+@pytest.mark.parametrize("loss", [CrossEntropyLoss, partial(SoftmaxFocalLoss, 0)])
+def test_smoothed_cross_entropy_equals_torch(loss, weight, reduction):
+    logits, labels = torch.randn(2, 3, 5, requires_grad=True), torch.randint(3, (2, 5))
+    labels[0, 1] = -100
+    shared = {"weight": weight, "reduction": reduction, "label_smoothing": 0.1}
+    ours, theirs = loss(**shared)(logits, labels), F.cross_entropy(logits, labels, **shared)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(torch.autograd.grad(ours.sum(), logits), torch.autograd.grad(theirs.sum(), logits))
+
+
+@pytest.mark.parametrize("gamma", [0.01, 0.5, 1.5, 2.9])
+def test_a_fractional_gamma_keeps_its_digits_on_many_logits(gamma):
+    logits = torch.linspace(-60, 60, 20_001, requires_grad=True)
+    ours = FocalLoss(None, gamma, reduction="none")(logits, torch.zeros(20_001))
+    exact = logits.double().sigmoid() ** gamma * -F.logsigmoid(-logits.double())
+    close = partial(torch.testing.assert_close, rtol=2e-5, atol=1e-30)
+    close(ours, exact.float())
+    close(torch.autograd.grad(ours.sum(), logits), torch.autograd.grad(exact.sum(), logits))
+
+
+def test_vector_scaling_follows_the_balance():
+    loss = VSLoss([1, 1, 1], gamma=0.2, tau=1.2)
+    loss.set_balance(COUNTS, None)
+    torch.testing.assert_close(loss(X, Y), F.cross_entropy(X * (COUNTS / 100) ** 0.2 + 1.2 * COUNTS.log(), Y))
 
 
 def test_adjusted_losses_follow_their_papers():

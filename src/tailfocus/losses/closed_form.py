@@ -1,51 +1,87 @@
-"""Losses whose gradient is written out. They keep one tensor for the backward pass, where autograd keeps ten."""
+"""Runs a loss whose gradient is written out by hand, and falls back on its plain formula where that is not enough.
+
+Autograd keeps about ten tensors of the logits' size for the backward pass of a focal loss. The fast form works out the
+gradient along with the loss, and keeps only that. But to autograd this gradient is a constant. So second derivatives,
+forward mode and `torch.func` use the plain formula.
+"""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-# On a CPU a block's temporaries stay in the cache. On a GPU blocks only bound the memory.
-CPU_BLOCK, GPU_BLOCK = 2**17, 2**23
+from tailfocus.losses.checks import inside_torch_func
 
-Formula = Callable[..., tuple[Tensor, Tensor]]
+# Logits in a block. On a CPU a block's temporaries stay in the cache. On a GPU blocks only bound the memory.
+CPU_BLOCK = 2**17
+GPU_BLOCK = 2**23
 
 
-def closed_form(formula: Formula, logits: Tensor, *targets: Tensor, in_blocks: bool = True) -> Tensor:
-    """Losses [N] from `formula(logits, *targets) -> (losses [N], their gradient [N, C])`. Differentiable once.
+class WithSlope(NamedTuple):
+    """A loss, and its derivative by the input."""
 
-    Blocks of rows pay where the formula has several temporaries of the logits' size.
+    value: Tensor
+    slope: Tensor
+
+
+Plain = Callable[..., Tensor]
+Fast = Callable[..., WithSlope]
+
+
+def closed_form(plain: Plain, fast: Fast, logits: Tensor, *targets: Tensor, in_blocks: bool = True) -> Tensor:
+    """Each sample's loss, [N], by whichever of two equal formulas suits.
+
+    Args:
+        plain: (logits, *targets) -> the losses [N], in operations that autograd can follow.
+        fast: (logits, *targets) -> the losses [N] and their gradient [N, C]. It may overwrite its own temporaries.
+        logits: [N, C].
+        targets: Tensors with N rows. They get no gradient.
+        in_blocks: Run `fast` on a block of rows at a time. That pays if it has several temporaries of the logits' size.
     """
-    if any(target.requires_grad for target in targets):
-        raise ValueError("this loss gives no gradient to its targets; detach them")
-    if in_blocks and not torch.compiler.is_compiling():
-        formula = partial(_in_blocks, formula)
-    return _ClosedForm.apply(formula, logits, *targets)
-
-
-def _in_blocks(formula: Formula, logits: Tensor, *targets: Tensor) -> tuple[Tensor, Tensor]:
-    rows = max(1, (CPU_BLOCK if logits.is_cpu else GPU_BLOCK) // logits.shape[1])
-    if len(logits) <= rows:
-        return formula(logits, *targets)
-    losses, slopes = logits.new_empty(len(logits)), torch.empty_like(logits)
-    for start in range(0, len(logits), rows):
-        part = slice(start, start + rows)
-        losses[part], slopes[part] = formula(logits[part], *(target[part] for target in targets))
-    return losses, slopes
+    for target in targets:
+        if target.requires_grad:
+            raise ValueError("this loss gives no gradient to its targets; detach them")
+    if inside_torch_func() or forward_ad.unpack_dual(logits).tangent is not None:
+        return plain(logits, *targets)
+    in_blocks = in_blocks and not torch.compiler.is_compiling()  # the compiler fuses the temporaries away
+    return _ClosedForm.apply(plain, fast, in_blocks, logits, *targets)
 
 
 class _ClosedForm(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, formula: Formula, logits: Tensor, *targets: Tensor) -> Tensor:
-        losses, slopes = formula(logits, *targets)
-        ctx.save_for_backward(slopes)
+    def forward(ctx: Any, plain: Plain, fast: Fast, in_blocks: bool, logits: Tensor, *targets: Tensor) -> Tensor:
+        if in_blocks:
+            losses, slopes = _in_blocks(fast, logits, *targets)
+        else:
+            losses, slopes = fast(logits, *targets)
+        ctx.plain = plain
+        ctx.save_for_backward(slopes, logits, *targets)
         return losses
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        if torch.is_grad_enabled():
-            raise RuntimeError("this loss has no second derivative")
-        (slopes,) = ctx.saved_tensors
-        return None, slopes * upstream[:, None], *[None] * (len(ctx.needs_input_grad) - 2)
+        slopes, logits, *targets = ctx.saved_tensors
+        if torch.is_grad_enabled():  # create_graph=True: this gradient will be differentiated in turn
+            (gradient,) = torch.autograd.grad(ctx.plain(logits, *targets), logits, upstream, create_graph=True)
+        else:
+            gradient = slopes * upstream.unsqueeze(1)
+        for_targets = [None] * len(targets)
+        return None, None, None, gradient, *for_targets
+
+
+def _in_blocks(fast: Fast, logits: Tensor, *targets: Tensor) -> WithSlope:
+    samples, classes = logits.shape
+    block = CPU_BLOCK if logits.is_cpu else GPU_BLOCK
+    rows = max(1, block // classes)
+    if samples <= rows:
+        return fast(logits, *targets)
+
+    losses = logits.new_empty(samples)
+    slopes = torch.empty_like(logits)
+    for start in range(0, samples, rows):
+        part = slice(start, start + rows)
+        their_targets = [target[part] for target in targets]
+        losses[part], slopes[part] = fast(logits[part], *their_targets)
+    return WithSlope(losses, slopes)

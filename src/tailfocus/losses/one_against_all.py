@@ -1,71 +1,153 @@
-"""The frame of the sigmoid losses: every class is a yes-or-no question, and a sample's loss is their sum."""
+"""The frame of the sigmoid losses: every class is a yes-or-no question, and a sample's loss is the sum over them.
+
+The logit x is the log-odds of "yes". So the log-odds against the right answer are -x for the labelled class, and x for
+every other. A subclass says what one answer costs, given those odds.
+"""
 
 import math
-from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from tailfocus.losses.base import Criterion
-from tailfocus.losses.closed_form import closed_form
+from tailfocus.errors import BadInput
+from tailfocus.losses.base import Criterion, PerClass, Samples
+from tailfocus.losses.checks import assert_on_device
+from tailfocus.losses.closed_form import WithSlope, closed_form
+from tailfocus.losses.masks import finite_masks
 
 
 class OneAgainstAll(Criterion):
-    """`alpha` weighs the labelled column and 1 - alpha the others (None: all 1). It does not rebalance classes."""
+    """`alpha` weighs each "yes" and 1 - alpha each "no" (None: both 1). See `Criterion` for the other arguments."""
 
-    def __init__(self, alpha: float | None, **shared: Any) -> None:
-        super().__init__(**shared)
+    def __init__(
+        self,
+        alpha: float | None,
+        *,
+        weight: PerClass | None,
+        ignore_index: int,
+        reduction: str,
+        label_smoothing: float,
+        tau: float,
+        counts: PerClass | None,
+    ) -> None:
+        super().__init__(
+            weight=weight,
+            ignore_index=ignore_index,
+            reduction=reduction,
+            label_smoothing=label_smoothing,
+            tau=tau,
+            counts=counts,
+        )
+        if alpha is not None and torch.as_tensor(alpha).ndim > 0:
+            raise BadInput("alpha is one number, for the labelled class against the rest; to weigh classes use weight=")
         if alpha is not None and not 0 <= alpha <= 1:
-            raise ValueError(f"alpha must be between 0 and 1, or None, not {alpha}")
+            raise BadInput(f"alpha must be between 0 and 1, or None, not {alpha}")
         self.alpha = alpha
 
-    def term(self, odds: Tensor) -> tuple[Tensor, Tensor]:
-        """One answer's loss and its derivative, from the log-odds that the answer is wrong."""
+    def term(self, odds: Tensor) -> Tensor:
+        """What one answer costs, from the log-odds against it."""
         raise NotImplementedError
 
-    def initial_bias(self, num_classes: int) -> float:
-        return -math.log(num_classes - 1)  # each sigmoid starts at 1 / C, or the many noes swamp the first steps
+    def fast_term(self, odds: Tensor) -> WithSlope:
+        """`term` and its derivative, as new tensors that the caller may overwrite."""
+        raise NotImplementedError
+
+    def of_every_label(self, logits: Tensor) -> Tensor:
+        if_yes, if_no = self._both_answers(logits)
+        # The other columns are those to the left and those to the right. The total less one's own would lose digits.
+        left = F.pad(if_no[:, :-1], (1, 0)).cumsum(1)
+        right = F.pad(if_no[:, 1:], (0, 1)).flip(1).cumsum(1).flip(1)
+        return left + if_yes + right
+
+    def of_hard_targets(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return closed_form(self._plain_hard, self._fast_hard, logits, labels.unsqueeze(1))
+
+    def of_soft_targets(self, logits: Tensor, targets: Tensor, weight: Tensor | None) -> Samples:
+        """Without class weights a row may be multi-hot, since each column is a question of its own."""
+        if weight is None:
+            shares = targets
+            totals = targets.new_ones(targets.shape[0])
+        else:
+            sums_to_one = (targets.sum(1) - 1).abs() < 0.02  # loose enough for rows made in bfloat16
+            assert_on_device(sums_to_one, "class weights need rows that sum to 1")
+            shares = targets * weight
+            totals = shares.sum(1)
+        losses = closed_form(self._plain_soft, self._fast_soft, logits, shares, totals.unsqueeze(1))
+        return Samples(losses, totals)
+
+    def of_binary_targets(self, logits: Tensor, targets: Tensor, weight: Tensor | None) -> Samples:
+        """One logit asks one question: is it class 1?"""
+        shares = targets if weight is None else targets * weight
+        no, yes = shares.unbind(1)
+        totals = no + yes
+        losses = closed_form(self._plain_soft, self._fast_soft, logits[:, 1:], yes[:, None], totals.unsqueeze(1))
+        return Samples(losses, totals)
 
     def adjust(self, logits: Tensor) -> Tensor:
         """Each question's prior is its class's odds against all others, which matters when classes are few."""
-        if self.log_prior is None or not self.tau:
+        if self.tau == 0 or self.log_prior is None:
             return logits
-        log_prior, classes = self.log_prior.to(logits), logits.shape[1]
-        others = ((classes - log_prior.exp()).clamp(min=1e-6) / (classes - 1)).log()
-        return logits.add(log_prior - others, alpha=self.tau)
+        classes = logits.shape[1]
+        log_prior = self.log_prior.to(logits)
+        others = (classes - log_prior.exp()).clamp(min=1e-6) / (classes - 1)  # 1 for equal classes, like the prior
+        return logits.add(log_prior - others.log(), alpha=self.tau)
 
-    def of_labels(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return closed_form(self._of_labels, logits, labels[:, None])
-
-    def of_rows(self, logits: Tensor, rows: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor]:
-        if weight is None:
-            totals = rows.new_ones(len(rows))
-        else:
-            torch._assert_async(((rows.sum(1) - 1).abs() < 0.02).all(), "class weights need rows that sum to 1")
-            rows = rows * weight
-            totals = rows.sum(1)
-        return closed_form(self._of_rows, logits, rows, totals[:, None]), totals
+    def initial_bias(self, num_classes: int) -> float:
+        """Each sigmoid starts at 1 / C, or the many noes swamp the first steps."""
+        rivals = max(num_classes - 1, 1)  # one logit stands for two classes
+        return -math.log(rivals)
 
     def _alphas(self) -> tuple[float, float]:
-        return (1.0, 1.0) if self.alpha is None else (self.alpha, 1 - self.alpha)
+        """The weights of a "yes" and of a "no"."""
+        if self.alpha is None:
+            return 1.0, 1.0
+        return self.alpha, 1 - self.alpha
 
-    def _of_labels(self, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        yes, no = self._alphas()
+    # The plain formulas.
 
-        def columns(labelled: float, others: float) -> Tensor:
-            if torch.compiler.is_compiling():  # a comparison fuses; uncompiled, it is the slower way
-                own = torch.arange(logits.shape[1], device=logits.device) == labels
-                return torch.full_like(logits, others).masked_fill_(own, labelled)
-            return torch.full_like(logits, others).scatter_(1, labels, labelled)
+    def _both_answers(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """What each column costs if its answer is "yes", and if it is "no"."""
+        alpha_yes, alpha_no = self._alphas()
+        return alpha_yes * self.term(-logits), alpha_no * self.term(logits)
 
-        signs, alphas = columns(-1, 1), columns(yes, no)
-        value, slope = self.term(logits * signs)
-        return value.mul_(alphas).sum(1), slope.mul_(alphas).mul_(signs)
+    def _plain_soft(self, logits: Tensor, shares: Tensor, totals: Tensor | float) -> Tensor:
+        """Of a sample's total weight, a column's share says "yes" and the rest says "no"."""
+        if_yes, if_no = self._both_answers(finite_masks(logits))
+        return (shares * if_yes + (totals - shares) * if_no).sum(1)
 
-    def _of_rows(self, logits: Tensor, rows: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
-        yes, no = self._alphas()
-        others = totals - rows
-        (if_yes, yes_slope), (if_no, no_slope) = self.term(-logits), self.term(logits)
-        others.mul_(no)
-        value = if_no.mul_(others).addcmul_(if_yes, rows, value=yes)
-        return value.sum(1), no_slope.mul_(others).addcmul_(yes_slope, rows, value=-yes)
+    def _plain_hard(self, logits: Tensor, labels: Tensor) -> Tensor:
+        one_hot = torch.zeros_like(logits).scatter(1, labels, 1.0)
+        return self._plain_soft(logits, one_hot, 1.0)
+
+    # The same with their gradients, in place.
+
+    def _fast_soft(self, logits: Tensor, shares: Tensor, totals: Tensor) -> WithSlope:
+        alpha_yes, alpha_no = self._alphas()
+        odds = finite_masks(logits)
+        if_no = self.fast_term(odds)
+        if_yes = self.fast_term(odds.neg_())
+        no_shares = (totals - shares).mul_(alpha_no)
+        values = if_no.value.mul_(no_shares).addcmul_(if_yes.value, shares, value=alpha_yes)
+        slopes = if_no.slope.mul_(no_shares).addcmul_(if_yes.slope, shares, value=-alpha_yes)  # these odds are -x
+        return WithSlope(values.sum(1), slopes)
+
+    def _fast_hard(self, logits: Tensor, labels: Tensor) -> WithSlope:
+        """Each column has one answer, so one term is enough."""
+        alpha_yes, alpha_no = self._alphas()
+        # The labelled column's odds are -x, so its slope changes sign. Its alpha carries that sign.
+        signed_alphas = _by_column(logits, labels, labelled=-alpha_yes, others=alpha_no)
+        odds = finite_masks(logits).mul_(signed_alphas.sign())
+        values, slopes = self.fast_term(odds)
+        slopes.mul_(signed_alphas)
+        values.mul_(signed_alphas.abs_())
+        return WithSlope(values.sum(1), slopes)
+
+
+def _by_column(logits: Tensor, labels: Tensor, labelled: float, others: float) -> Tensor:
+    """[N, C]: one number in each row's labelled column, and another in the rest."""
+    filled = torch.full_like(logits, others)
+    if torch.compiler.is_compiling():  # a comparison fuses; uncompiled, it is the slower way
+        columns = torch.arange(logits.shape[1], device=logits.device)
+        return filled.masked_fill_(columns == labels, labelled)
+    return filled.scatter_(1, labels, labelled)
