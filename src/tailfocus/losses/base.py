@@ -85,7 +85,7 @@ class Criterion(nn.Module):
         self.register_buffer("weight", None if weight is None else class_weights(weight), persistent=False)
         self.register_buffer("log_prior", None if counts is None else _log_prior(counts), persistent=False)
 
-    # The formula. These methods get flat logits [N, C], adjusted, and at least float32.
+    # The formula. These methods get flat logits of at least float32, after `adjust` unless they say otherwise.
 
     def of_every_label(self, logits: Tensor) -> Tensor:
         """[N, C] -> [N, C]: what each sample's loss would be under each label.
@@ -105,9 +105,11 @@ class Criterion(nn.Module):
         losses = self.of_every_label(finite_masks(logits))
         return Samples((shares * losses).sum(1), shares.sum(1))
 
-    def of_binary_targets(self, logits: Tensor, targets: Tensor, weight: Tensor | None) -> Samples:
-        """[N, 2], [N, 2]: a single logit x arrives as the pair [0, x], whose softmax is sigmoid(x)."""
-        return self.of_soft_targets(logits, targets, weight)
+    def of_one_logit(self, logit: Tensor, yes: Tensor, weight: Tensor | None) -> Tensor:
+        """[N], [N] -> the weighted losses [N]. `yes` is the share of class 1, and the logit is not yet adjusted."""
+        logits = F.pad(logit[:, None], (1, 0))  # the softmax of [0, x] is sigmoid(x)
+        targets = torch.stack([1 - yes, yes], dim=1)
+        return self.of_soft_targets(self.adjust(logits), targets, weight).losses
 
     def adjust(self, logits: Tensor) -> Tensor:
         """[N, C] -> [N, C]: the logits that the formula sees."""
@@ -145,8 +147,8 @@ class Criterion(nn.Module):
         shape = logits.shape
         sample_shape = shape[:1] + shape[2:]
         if logits.ndim < 2 or shape[1] == 1:
-            _check_binary_targets(target, shape, sample_shape)
-            loss = self._forward_binary(logits.flatten(), target.flatten())
+            _check_one_logit_targets(target, shape, sample_shape)
+            loss = self._forward_one_logit(logits.flatten(), target.flatten())
         elif target.shape == shape:
             loss = self._forward_soft(_flatten(logits), _flatten(target))
         else:
@@ -158,9 +160,11 @@ class Criterion(nn.Module):
         return loss
 
     def _forward_hard(self, logits: Tensor, labels: Tensor) -> Tensor:
-        logits, weight = self._prepare(logits)
+        classes = logits.shape[1]
+        weight = self._weight_for(logits, classes)
+        logits = self.adjust(logits)
         if torch.compiler.is_compiling():  # uncompiled, torch's indexing refuses a bad label by itself
-            in_range = (labels >= 0) & (labels < logits.shape[1])
+            in_range = (labels >= 0) & (labels < classes)
             assert_on_device(in_range | (labels == self.ignore_index), "a label is not a class index")
         if self.label_smoothing == 0:
             return self.reduce_hard_targets(logits, labels, weight)
@@ -168,27 +172,28 @@ class Criterion(nn.Module):
         kept = labels != self.ignore_index
         labels = labels * kept  # an ignored sample is scored as class 0, then dropped
         one_hot = torch.zeros_like(logits).scatter(1, labels[:, None], 1.0)
-        samples = self.of_soft_targets(logits, self._smooth(one_hot), weight)
-        weights = self._unsmoothed_weights(samples, one_hot, weight)
-        return self._reduce(samples.losses * kept, weights * kept, kept)
+        losses, _ = self.of_soft_targets(logits, self._smooth(one_hot, classes), weight)
+        weights = kept if weight is None else weight[labels] * kept
+        return self._reduce(losses * kept, weights, kept)
 
     def _forward_soft(self, logits: Tensor, targets: Tensor) -> Tensor:
-        logits, weight = self._prepare(logits)
+        classes = logits.shape[1]
+        weight = self._weight_for(logits, classes)
         targets = targets.to(dtype=logits.dtype)
-        samples = self.of_soft_targets(logits, self._smooth(targets), weight)
-        weights = self._unsmoothed_weights(samples, targets, weight)
-        return self._reduce(samples.losses, weights, kept=None)
+        losses, weights = self.of_soft_targets(self.adjust(logits), self._smooth(targets, classes), weight)
+        if self.label_smoothing > 0 and weight is not None:
+            weights = (targets * weight).sum(1)  # as in torch, a sample keeps the weight of its unsmoothed target
+        return self._reduce(losses, weights, kept=None)
 
-    def _forward_binary(self, logit: Tensor, target: Tensor) -> Tensor:
-        logits, weight = self._prepare(F.pad(logit[:, None], (1, 0)))
-        target = target.to(logits.dtype)
-        kept = target != self.ignore_index
+    def _forward_one_logit(self, logit: Tensor, target: Tensor) -> Tensor:
+        weight = self._weight_for(logit, classes=2)
+        target = target.to(dtype=logit.dtype)
+        kept = (target != self.ignore_index).to(logit.dtype)
         yes = target * kept
-        assert_on_device((yes >= 0) & (yes <= 1), "with one logit, targets must be between 0 and 1")
-        targets = torch.stack([1 - yes, yes], dim=1)
-        samples = self.of_binary_targets(logits, self._smooth(targets), weight)
-        weights = self._unsmoothed_weights(samples, targets, weight)
-        return self._reduce(samples.losses * kept, weights * kept, kept)
+        assert_on_device(yes == yes.clamp(0, 1), "with one logit, targets must be between 0 and 1")
+        losses = self.of_one_logit(logit, self._smooth(yes, classes=2), weight)
+        weights = kept if weight is None else torch.lerp(weight[0], weight[1], yes) * kept
+        return self._reduce(losses * kept, weights, kept)
 
     def reduce_hard_targets(self, logits: Tensor, labels: Tensor, weight: Tensor | None) -> Tensor:
         """[N, C], [N] -> the finished loss. Override it where one kernel weighs, ignores and reduces."""
@@ -198,28 +203,18 @@ class Criterion(nn.Module):
         losses = self.of_hard_targets(logits, labels)
         return self._reduce(losses * weights, weights, kept)
 
-    def _prepare(self, logits: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The adjusted logits, and the class weights in their dtype and on their device."""
-        classes = logits.shape[1]
+    def _weight_for(self, logits: Tensor, classes: int) -> Tensor | None:
+        """The class weights in the logits' dtype and on their device, once the numbers of classes are seen to agree."""
         weight = self.weight
         for name, values in (("weight", weight), ("counts", self.log_prior)):
             if values is not None and values.shape[0] != classes:
                 raise BadInput(f"{name} has {len(values)} entries, but the logits have {classes} classes")
-        if weight is not None:
-            weight = weight.to(logits)
-        return self.adjust(logits), weight
+        return None if weight is None else weight.to(logits)
 
-    def _smooth(self, targets: Tensor) -> Tensor:
+    def _smooth(self, targets: Tensor, classes: int) -> Tensor:
         if self.label_smoothing == 0:
             return targets
-        classes = targets.shape[1]
         return (1 - self.label_smoothing) * targets + self.label_smoothing / classes
-
-    def _unsmoothed_weights(self, samples: Samples, targets: Tensor, weight: Tensor | None) -> Tensor:
-        """As in torch, a sample keeps the weight of its own label when that label is smoothed."""
-        if self.label_smoothing == 0 or weight is None:
-            return samples.weights
-        return (targets * weight).sum(1)
 
     def _reduce(self, losses: Tensor, weights: Tensor, kept: Tensor | None) -> Tensor:
         """All [N]. An ignored sample has loss and weight 0, and is not `kept`. With soft targets all are kept."""
@@ -260,7 +255,7 @@ def _check_hard_targets(target: Tensor, shape: torch.Size, sample_shape: tuple[i
         )
 
 
-def _check_binary_targets(target: Tensor, shape: torch.Size, sample_shape: tuple[int, ...]) -> None:
+def _check_one_logit_targets(target: Tensor, shape: torch.Size, sample_shape: tuple[int, ...]) -> None:
     with_channel = (*sample_shape[:1], 1, *sample_shape[1:])
     if target.shape not in (sample_shape, with_channel):
         raise ValueError(

@@ -23,13 +23,12 @@ def odds_against_every_class(logits: Tensor) -> Tensor:
     log_p = logits.log_softmax(1)
     top = logits.argmax(1, keepdim=True)
 
-    # Every class but the top one has p <= 1/2, so 1 - p is safe.
-    p_below_top = logits.softmax(1).scatter(1, top, 0.0)
-    log_wrong = torch.log1p(-p_below_top)
+    # Every class but the top one has p <= 1/2, so log(1 - p) is safe.
+    log_wrong = logits.softmax(1).scatter(1, top, 0.0).neg_().log1p()
 
     # For the top class, 1 - p is the sum of the others' p.
     top_log_wrong = log_p.scatter(1, top, -math.inf).logsumexp(1, keepdim=True)
-    return log_wrong.scatter(1, top, top_log_wrong) - log_p
+    return log_wrong.scatter(1, top, top_log_wrong).sub_(log_p)
 
 
 def log_loss(odds: Tensor) -> Tensor:

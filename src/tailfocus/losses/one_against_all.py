@@ -76,13 +76,18 @@ class OneAgainstAll(Criterion):
         losses = closed_form(self._plain_soft, self._fast_soft, logits, shares, totals.unsqueeze(1))
         return Samples(losses, totals)
 
-    def of_binary_targets(self, logits: Tensor, targets: Tensor, weight: Tensor | None) -> Samples:
+    def of_one_logit(self, logit: Tensor, yes: Tensor, weight: Tensor | None) -> Tensor:
         """One logit asks one question: is it class 1?"""
-        shares = targets if weight is None else targets * weight
-        no, yes = shares.unbind(1)
-        totals = no + yes
-        losses = closed_form(self._plain_soft, self._fast_soft, logits[:, 1:], yes[:, None], totals.unsqueeze(1))
-        return Samples(losses, totals)
+        if self.tau > 0 and self.log_prior is not None:
+            log_prior = self.log_prior.to(logit)
+            logit = logit.add(log_prior[1] - log_prior[0], alpha=self.tau)
+        if weight is None:
+            shares = yes
+            totals = torch.ones_like(yes)
+        else:
+            shares = yes * weight[1]
+            totals = shares + (1 - yes) * weight[0]
+        return closed_form(self._plain_soft, self._fast_soft, logit[:, None], shares[:, None], totals[:, None])
 
     def adjust(self, logits: Tensor) -> Tensor:
         """Each question's prior is its class's odds against all others, which matters when classes are few."""
