@@ -93,7 +93,7 @@ def _no_random_numbers_from_the_host(device: torch.device) -> Iterator[None]:
     def generators() -> bytes:
         states = [random.getstate(), np.random.get_state()]
         if device.type != "cpu":
-            states.append(torch.get_rng_state().numpy().tobytes())  # type: ignore[arg-type]
+            states.append(torch.get_rng_state().numpy().tobytes())
         return pickle.dumps(states)
 
     before = generators()

@@ -6,7 +6,7 @@ from typing import Any
 import pytorch_lightning as pl
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
-from torchmetrics import Metric
+from torchmetrics import Metric, MetricCollection
 
 from tailfocus.cuda_graph.captured_step import CapturedStep, NotReplayable
 from tailfocus.cuda_graph.deferred import DeferredCalls, current_values
@@ -60,9 +60,12 @@ class Replay:
         return self._layout() != self.frozen_layout
 
     def _layout(self) -> list[object]:
-        modes = [part.training for part in self.module.modules()]
-        addresses = [(tensor.data_ptr(), tensor.requires_grad) for tensor in self._module_tensors()]
-        return [*modes, *addresses]
+        """Where the tensors are, and the layers' Python numbers, such as `training` and a loss's `gamma`."""
+        layout: list[object] = [(tensor.data_ptr(), tensor.requires_grad) for tensor in self._module_tensors()]
+        for part in self.module.modules():
+            if part is not self.module and not isinstance(part, Metric | MetricCollection):
+                layout += [value for value in vars(part).values() if isinstance(value, int | float)]
+        return layout
 
     def _module_tensors(self) -> list[Tensor]:
         """Parameters, buffers, and tensors kept as plain attributes, such as a running sum of the loss."""

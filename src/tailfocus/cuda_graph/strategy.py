@@ -72,7 +72,7 @@ class CudaGraphStrategy(SingleDeviceStrategy):
         elif self._replay and self._replay.optimizer.settings_changed():
             self._give_up("a setting of the optimiser other than its rate changes during training")
         elif self._replay and batch_idx == 0 and self._replay.module_changed():
-            self._give_up("a part of the module was frozen, thawed or replaced during training")
+            self._give_up("a part of the module was changed, frozen or thawed during training")
 
     # Lightning's step is `optimizer_step(closure)`, and the closure calls `training_step` and then `backward`.
     # A graph does all three at once, in `training_step`, so the other two stand aside.

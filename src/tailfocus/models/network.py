@@ -39,12 +39,12 @@ class Network(nn.Module):
         self.register_buffer("mean", torch.tensor(mean).view(1, -1, 1, 1))
         self.register_buffer("std", torch.tensor(std).view(1, -1, 1, 1))
         self.channels_last = memory_format == torch.channels_last
-        self.to(memory_format=memory_format)  # type: ignore[call-overload]
+        self.to(memory_format=memory_format)
 
     def features(self, images: Tensor) -> Tensor:
         """What the head is given: [N, features]."""
         if images.shape[2:] != self.size:
-            shrinks = images.shape[2] > self.size[0] or images.shape[3] > self.size[1]
+            shrinks = images.shape[2] > self.size[0]
             images = F.interpolate(images, self.size, mode="bilinear", antialias=shrinks)
         normalised = (images - self.mean) / self.std
         layout = torch.channels_last if self.channels_last else torch.contiguous_format
