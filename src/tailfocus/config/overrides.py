@@ -1,16 +1,13 @@
-"""Command-line overrides: making them safe for Hydra's parser, naming a job by them, applying them to a run."""
+"""Command-line overrides: making them safe for Hydra's parser, and naming a job by them."""
 
 import hashlib
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
-from hydra import compose, initialize_config_module
-from omegaconf import OmegaConf
+from tailfocus.config.settings import HARDWARE, is_within
 
-from tailfocus.config.settings import HARDWARE, Config, is_within
-
+# Their values are text, whatever they look like.
 TEXT_KEYS = (
     "data.root",
     "data.path_column",
@@ -24,52 +21,56 @@ LONGEST_NAME = 100
 
 
 def key_of(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
+    """+loss.gamma=2 -> loss.gamma"""
+    key, _, _ = override.partition("=")
+    return key.lstrip("+~")
 
 
 def quoted(override: str) -> str:
-    """Hydra's grammar rejects accents and brackets, and reads a folder named 007 as 7, unless they are quoted."""
+    """data.root=café (2) -> data.root='café (2)'
+
+    Unless they are quoted, Hydra's grammar rejects accents and brackets, and reads a folder named 007 as 7.
+    """
     key, _, value = override.partition("=")
-    is_sweep = "," in value and key.startswith("data.") and not os.path.exists(value)
-    if key not in TEXT_KEYS or value in ("", "null") or value[0] in "'\"" or "${" in value or is_sweep:
+    if key not in TEXT_KEYS or value in ("", "null"):
         return override
-    return "{}='{}'".format(
-        key, re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + (m[2] and "\\'"), os.path.expanduser(value))
-    )
+    is_quoted = value[0] in "'\""
+    is_interpolated = "${" in value
+    is_sweep = "," in value and key.startswith("data.") and not os.path.exists(value)
+    if is_quoted or is_interpolated or is_sweep:
+        return override
+    return f"{key}='{_escaped(os.path.expanduser(value))}'"
+
+
+def _escaped(text: str) -> str:
+    r"""it's -> it\'s. In Hydra's grammar a backslash is doubled only before a quote, the closing one included."""
+    with_backslashes_doubled = re.sub(r"(\\+)(?='|\Z)", r"\1\1", text)
+    return with_backslashes_doubled.replace("'", "\\'")
+
+
+def deciding(overrides: Sequence[str], ignored: tuple[str, ...]) -> list[str]:
+    """[seed=1, +a=2, seed=0] -> [a=2, seed=0]: the last override of each key that isn't `ignored`, sorted by key."""
+    last = {key_of(each): each.lstrip("+") for each in overrides}
+    return [last[key] for key in sorted(last) if not is_within(key, ignored)]
 
 
 def job_name(overrides: Sequence[str]) -> str:
-    """A sweep job's folder. It has no job number, so a sweep that is run again, or extended, finds its runs."""
-    kept = [each.lstrip("+") for each in overrides if not is_within(key_of(each), (*HARDWARE, "logger", *PLACEMENT))]
-    last = {key_of(each): each for each in kept}
-    exact = ",".join(last[key] for key in sorted(last))
+    """[seed=1, loss=ce, trainer.accelerator=gpu] -> loss=ce,seed=1
+
+    This names a sweep job's folder. It has no job number, so a sweep that is run again, or extended, finds its runs.
+    """
+    exact = ",".join(deciding(overrides, ignored=(*HARDWARE, "logger", *PLACEMENT)))
+
+    # loss={_target_:tailfocus.losses.FocalLoss,gamma:2} -> loss=FocalLoss,gamma=2
     name = re.sub(r"_target_:(\w+\.)*|[{}]", "", exact).replace(":", "=")
-    short = re.sub(r"=[^,]*/(?=[^,'])", "=", name)  # a path's last part
-    short = re.sub(r"(\.0*\d{3})\d{3,}", r"\1", short)  # an optimiser's sixteen digits
+    # data.root=/mnt/photos -> data.root=photos
+    short = re.sub(r"=[^,]*/(?=[^,'])", "=", name)
+    # optimizer.lr=0.0123456789 -> optimizer.lr=0.0123
+    short = re.sub(r"(\.0*\d{3})\d{3,}", r"\1", short)
+    # model.widths=[8] -> model.widths=8
     short = re.sub(r"[^\w.,=-]", "", short)[:LONGEST_NAME]
-    return (short if short == name else f"{short},{hashlib.sha1(exact.encode()).hexdigest()[:6]}") or "default"
 
-
-def with_absolute_root(config: Config) -> Config:
-    """So that a run finds its data from any working folder."""
-    if root := config["data"].get("root"):
-        config["data"]["root"] = os.path.abspath(Path(str(root)).expanduser())
-    return config
-
-
-def overridden(config: Config, overrides: Sequence[str], allowed: tuple[str, ...]) -> Config:
-    """A run's config with some keys changed. `data=NAME` swaps the whole data group."""
-    if bad := [each for each in overrides if "=" not in each or not is_within(key_of(each), allowed)]:
-        raise ValueError(f"{bad[0]} can't be changed here; give KEY=VALUE for: {', '.join(allowed)}")
-    if any(key_of(each) == "data" for each in overrides):
-        with initialize_config_module("tailfocus.conf", version_base="1.3"):
-            data = compose("train", [quoted(each) for each in overrides]).data
-            return with_absolute_root(config | {"data": OmegaConf.to_object(data)})
-    changed = OmegaConf.create(config)
-    OmegaConf.set_struct(changed, True)
-    for key, _, value in (each.partition("=") for each in overrides):
-        if key in TEXT_KEYS:
-            OmegaConf.update(changed, key, value)
-        else:
-            changed.merge_with_dotlist([f"{key}={value}"])
-    return with_absolute_root(OmegaConf.to_container(changed))  # type: ignore[arg-type]
+    if short == name:
+        return name or "default"
+    checksum = hashlib.sha1(exact.encode()).hexdigest()[:6]  # what was cut may be all that tells two jobs apart
+    return f"{short},{checksum}"

@@ -1,0 +1,53 @@
+"""The settings that no constructor checks."""
+
+from tailfocus.config.instantiate import check_type
+from tailfocus.config.settings import Config
+from tailfocus.errors import BadInput
+
+
+def check_settings(config: Config) -> None:
+    """Refuse what would otherwise fail late, or be ignored."""
+    check_type("seed", config["seed"], int)
+    if not 0 <= config["seed"] < 2**63:
+        raise BadInput(f"seed must be from 0 to 2^63 - 1, not {config['seed']}")
+    check_type("data.batch_size", config["data"]["batch_size"], int)
+    check_type("capture", config["capture"], bool)
+    if config["compile"] not in ("auto", True, False):
+        raise BadInput(f"compile must be auto, true or false, not {config['compile']!r}")
+    for group in ("model", "loss", "optimizer"):
+        if not isinstance(config.get(group), dict):
+            raise BadInput(f"{group} needs a _target_; choose an option with {group}=NAME")
+    if config["loss"].get("reduction") == "none":
+        raise BadInput("loss.reduction=none gives no single number to train on; use mean, batchmean or sum")
+    if config["model"].get("freeze") and not config["model"].get("pretrained"):
+        raise BadInput("model.freeze=true would keep random weights for good; set model.pretrained=true")
+    _check_trainer(config["trainer"])
+
+
+def _check_trainer(trainer: Config) -> None:
+    check_type("trainer.max_epochs", trainer["max_epochs"], int)
+    check_type("trainer.max_steps", trainer["max_steps"], int)
+    if trainer["max_epochs"] < 1 or trainer["max_steps"] == 0 or trainer["limit_train_batches"] == 0:
+        raise BadInput("trainer.max_epochs, max_steps and limit_train_batches must be above 0")
+
+    check_type("trainer.accumulate_grad_batches", trainer.get("accumulate_grad_batches", 1), int)
+    if trainer.get("accumulate_grad_batches", 1) < 1:
+        raise BadInput("trainer.accumulate_grad_batches must be at least 1")
+
+    clip = trainer["gradient_clip_val"]
+    check_type("trainer.gradient_clip_val", clip, float | None)
+    if clip is not None and not clip > 0:
+        raise BadInput(f"trainer.gradient_clip_val must be above 0, or null, not {clip}")
+    if trainer.get("gradient_clip_algorithm") and clip is None:
+        raise BadInput("trainer.gradient_clip_algorithm does nothing without trainer.gradient_clip_val")
+
+    refused = {
+        "limit_test_batches": "the test split is always scored whole",
+        "limit_predict_batches": "training doesn't predict",
+        "enable_checkpointing": "a run always has its checkpoints",
+        "barebones": "a run needs its checkpoints and its logged scores",
+        "use_distributed_sampler": "the data is already shared out among the devices",
+    }
+    for key, reason in refused.items():
+        if key in trainer:
+            raise BadInput(f"trainer.{key} can't be set: {reason}")

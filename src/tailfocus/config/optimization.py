@@ -1,0 +1,66 @@
+"""The `optimizer` and `schedule` groups."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+import pytorch_lightning as pl
+from torch import nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import CyclicLR, ReduceLROnPlateau
+
+from tailfocus.callbacks import DropOnPlateau
+from tailfocus.classifier import MakeOptimizer, MakeScheduler
+from tailfocus.config.instantiate import build, call, locate, named_parameters
+from tailfocus.config.settings import Config
+from tailfocus.errors import BadInput
+from tailfocus.optim.optimizers import leave_unscaling_to_lightning
+
+
+class Optimization(NamedTuple):
+    """What `Classifier` takes as `optimizer` and `scheduler`, and any callback that the schedule needs."""
+
+    optimizer: MakeOptimizer
+    scheduler: MakeScheduler | None
+    callbacks: list[pl.Callback]
+
+
+def make_optimization(config: Config, network: nn.Module, has_validation: bool) -> Optimization:
+    """Lightning makes the optimiser only as `fit` starts, so it is tried out here: a slip then leaves no run behind."""
+    make_optimizer = partial(_optimizer, config["optimizer"], network)
+    trial_optimizer = make_optimizer(network.parameters())
+    if not config["schedule"]:
+        return Optimization(make_optimizer, None, [])
+
+    target = locate("schedule", config["schedule"])
+    arguments = dict(target.keywords)
+    if target.func is ReduceLROnPlateau:
+        natural_monitor = "val/score" if arguments.get("mode") == "max" else "val/nll"
+        monitor = arguments.pop("monitor", natural_monitor)
+        if monitor.startswith("val/") and not has_validation:
+            raise BadInput(f"schedule follows {monitor}, but there is no validation data; raise data.val_fraction")
+        call("schedule", ReduceLROnPlateau, arguments, optimizer=trial_optimizer)
+        return Optimization(make_optimizer, None, [DropOnPlateau(monitor, **arguments)])
+
+    counts_steps = "total_steps" in named_parameters(target.func) or target.func is CyclicLR
+    interval = arguments.pop("interval", "step" if counts_steps else "epoch")
+    if interval not in ("step", "epoch") or (counts_steps and interval == "epoch"):
+        raise BadInput(f"schedule.interval must be {'step' if counts_steps else 'step or epoch'}, not {interval!r}")
+
+    def make_scheduler(optimizer: Optimizer, total_steps: int) -> dict[str, Any]:
+        scheduler = call("schedule", target.func, arguments, optimizer=optimizer, total_steps=total_steps)
+        return {"scheduler": scheduler, "interval": interval}
+
+    make_scheduler(trial_optimizer, total_steps=1000)
+    return Optimization(make_optimizer, make_scheduler, [])
+
+
+def _optimizer(node: Config, network: nn.Module, parameters: Iterable[nn.Parameter]) -> Optimizer:
+    """Ours ask for the `network`, and torch's for `params`."""
+    trainable = [parameter for parameter in parameters if parameter.requires_grad]
+    optimizer = build("optimizer", node, network=network, params=trainable)
+
+    covered = {*network.parameters(), *(each for group in optimizer.param_groups for each in group["params"])}
+    if others := [parameter for parameter in trainable if parameter not in covered]:  # such as a loss's own
+        optimizer.add_param_group({"params": others})
+    return leave_unscaling_to_lightning(optimizer)
