@@ -1,78 +1,52 @@
-"""Scores each epoch, logs it, and remembers the best one."""
+"""One row of logged values an epoch, as in history.csv."""
 
-import math
 import time
 from typing import Any
 
 import pytorch_lightning as pl
-import torch
-from torch import Tensor
+from pytorch_lightning.callbacks import Checkpoint
 
-from tailfocus.engine.tracking import scalars
-from tailfocus.metrics.correction import Chooser
-from tailfocus.metrics.scores import score
+from tailfocus.metrics.names import is_built_in
 
-COLUMNS = ("accuracy", "balanced_accuracy", "macro_f1", "nll")
+Row = dict[str, Any]
+
+VALIDATION_COLUMNS = ("val/accuracy", "val/balanced_accuracy", "val/macro_f1", "val/nll", "val/tau", "val/score")
 
 
-class History(pl.Callback):
-    """`val/score`, the corrected validation balanced accuracy, picks the epoch. Without enough data the last wins."""
+class History(Checkpoint):
+    """Keeps the main scores of each epoch, and whatever else the module logs. It also times the training.
 
-    def __init__(self, classes: list[str], chooser: Chooser) -> None:
-        self.classes, self.chooser = classes, chooser
-        self.rows: list[dict[str, Any]] = []
-        self.best: dict[str, Any] = {}
-        self.started = time.monotonic()
-        self._outputs: list[tuple[Tensor, Tensor]] = []
-        self._validation: dict[str, float] = {}
+    It is a `Checkpoint` because Lightning calls those after the module has logged the epoch's loss.
+    """
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self._started = time.monotonic()
+        self._validation: Row = {}
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self.started
+        """Of training so far, over all attempts."""
+        return time.monotonic() - self._started
 
-    def on_validation_batch_end(
-        self, trainer: pl.Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
-    ) -> None:
-        if outputs is not None and not trainer.sanity_checking:
-            self._outputs.append((outputs.cpu(), batch[1].cpu()))
-
-    def on_validation_epoch_end(self, trainer: pl.Trainer, module: Any) -> None:
+    def on_validation_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         if trainer.sanity_checking:
             return
-        by_rank = [self._outputs] * trainer.world_size
-        if trainer.world_size > 1:
-            torch.distributed.all_gather_object(by_rank, self._outputs)
-        self._outputs = []
-        logits, labels = (torch.cat(parts) for parts in zip(*(pair for rank in by_rank for pair in rank), strict=True))
-        _check_finite(logits.sum().item(), trainer)
-        tau, corrected = self.chooser.choose(logits, labels)
-        block = score(logits, labels, self.chooser.train_counts, confusion=False)
-        self._validation = {**scalars("val", block, self.classes), "val/tau": tau, "val/score": corrected}
-        module.log("val/score", corrected, logger=False)  # for callbacks such as EarlyStopping
+        logged = {name: value for name, value in trainer.callback_metrics.items() if name.startswith("val/")}
+        kept = [name for name in logged if name in VALIDATION_COLUMNS or not is_built_in(name.removeprefix("val/"))]
+        self._validation = {name: float(logged[name]) for name in kept}
+        if trainer.state.fn == "validate":  # the last weights, scored after `fit`
+            self.rows[-1] |= self._validation
 
-    def on_train_epoch_end(self, trainer: pl.Trainer, module: Any) -> None:
-        loss, validation, self._validation = module.take_mean_loss(), self._validation, {}
-        _check_finite(loss, trainer)
-        row = {"epoch": trainer.current_epoch, "train/loss": loss, "lr": float(module.optimizer.param_groups[0]["lr"])}
-        for logger in trainer.loggers:
-            logger.log_metrics(row | validation, trainer.global_step)
-        self.rows.append(row | {f"val/{name}": validation.get(f"val/{name}") for name in (*COLUMNS, "tau", "score")})
-
-        value = validation.get("val/score", -1.0) if self.chooser.enough else -1.0
-        if value >= self.best.get("score", -1.0):
-            weights = {key: tensor.detach().clone() for key, tensor in module.state_dict().items()}
-            self.best = {"epoch": trainer.current_epoch, "score": value, "state_dict": weights}
+    def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        logged = {name: float(value) for name, value in trainer.callback_metrics.items() if not name.startswith("val/")}
+        row = {"epoch": trainer.current_epoch, "train/loss": None, "lr": None, **dict.fromkeys(VALIDATION_COLUMNS)}
+        self.rows.append(row | self._validation | logged)
+        self._validation = {}
 
     def state_dict(self) -> dict[str, Any]:
-        # The best weights travel in last.ckpt, so that the two checkpoints can never disagree after a kill.
-        return {"rows": self.rows, "best": self.best, "seconds": self.seconds}
+        return {"rows": self.rows, "seconds": self.seconds}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.rows, self.best, self.started = state["rows"], state["best"], time.monotonic() - state["seconds"]
-
-
-def _check_finite(value: float, trainer: pl.Trainer) -> None:
-    if not math.isfinite(value):
-        raise FloatingPointError(
-            f"the loss turned NaN or infinite in epoch {trainer.current_epoch}; lower optimizer.lr"
-        )
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.rows = state_dict["rows"]
+        self._started = time.monotonic() - state_dict["seconds"]

@@ -6,16 +6,21 @@ import pytorch_lightning as pl
 from pytorch_lightning.callbacks import ProgressBar
 from tqdm import tqdm
 
+from tailfocus.callbacks.finding import callback_of
 from tailfocus.callbacks.history import History
 from tailfocus.errors import note
 
+LINES_IN_A_LOG = 10
+
 
 class Progress(ProgressBar):
-    """A bar in a terminal. In a log file it is about ten plain lines."""
+    """A bar in a terminal. In a log file it is about ten plain lines. Both name the device and the precision."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.history, self.enabled, self.bar = history, True, tqdm(disable=True)
+        self.enabled = True
+        self.bar = tqdm(disable=True)
+        self._epochs_shown = 0
 
     def disable(self) -> None:
         self.enabled = False
@@ -24,23 +29,46 @@ class Progress(ProgressBar):
         self.enabled = True
 
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        total, hidden = trainer.estimated_stepping_batches, None if self.enabled else True
-        self.bar = tqdm(total=total, initial=trainer.global_step, unit="step", leave=False, disable=hidden)
+        self._epochs_shown = len(callback_of(trainer, History).rows)
+        self.bar = tqdm(
+            total=trainer.estimated_stepping_batches,
+            initial=trainer.global_step,
+            desc=_hardware(trainer),
+            unit="step",
+            leave=False,
+            disable=None if self.enabled else True,  # None hides it outside a terminal
+        )
 
-    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
-        self.bar.update()
+    def on_train_batch_end(self, trainer: pl.Trainer, *_: Any, **__: Any) -> None:
+        self.bar.update(trainer.global_step - self.bar.n)
 
-    def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        row, epochs = self.history.rows[-1], trainer.max_epochs or 1
-        text = f"{row['epoch'] + 1}/{epochs} epochs, loss {row['train/loss']:.3f}"
-        text += "" if row["val/score"] is None else f", val {row['val/score']:.1%}"
-        if not self.bar.disable:
-            self.bar.set_description(text, refresh=False)
-        elif self.enabled and (row["epoch"] + 1) % max(1, epochs // 10) == 0:
-            note(text)
+    def on_train_epoch_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self._show_last_epoch(trainer)  # at its own end, its row wasn't written yet
 
-    def on_train_end(self, *_: Any) -> None:
+    def on_train_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self._show_last_epoch(trainer)
         self.bar.close()
 
     def on_exception(self, *_: Any) -> None:
         self.bar.close()
+
+    def _show_last_epoch(self, trainer: pl.Trainer) -> None:
+        rows = callback_of(trainer, History).rows
+        if len(rows) == self._epochs_shown or not self.enabled:
+            return
+        self._epochs_shown = len(rows)
+        row = rows[-1]
+        epochs = trainer.max_epochs or 1
+
+        parts = [f"{len(rows)}/{epochs} epochs", f"loss {row['train/loss']:.3f}"]
+        if row["val/score"] is not None:
+            parts.append(f"val {row['val/score']:.1%}")
+        text = ", ".join([*parts, _hardware(trainer)])
+        if not self.bar.disable:
+            self.bar.set_description(text, refresh=False)
+        elif len(rows) == 1 or len(rows) % max(1, epochs // LINES_IN_A_LOG) == 0:
+            note(text)
+
+
+def _hardware(trainer: pl.Trainer) -> str:
+    return f"{trainer.strategy.root_device.type} in {trainer.precision}"

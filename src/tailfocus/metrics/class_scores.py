@@ -1,21 +1,14 @@
 """Our scores as a torchmetrics `Metric`."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
 from tailfocus.metrics.names import named_scores
+from tailfocus.metrics.outputs import Outputs
 from tailfocus.metrics.scores import score
-
-
-class Outputs(NamedTuple):
-    """A whole split's logits [N, C] and labels [N], on the CPU."""
-
-    logits: Tensor
-    labels: Tensor
 
 
 class ClassScores(Metric):

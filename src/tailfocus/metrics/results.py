@@ -46,11 +46,18 @@ class Scores:
     reliability: Reliability
     confusion: list[list[int]] | None = None  # rows are true classes
 
+    def classes_by_recall(self) -> list[int]:
+        """The labels of the classes that have images in the split, the worst first."""
+        defined = {label: recall for label, recall in enumerate(self.per_class.recall) if recall is not None}
+        return sorted(defined, key=lambda label: defined[label])
+
     @classmethod
     def from_json(cls, content: Json) -> Self:
         """From a block of `metrics.json`."""
-        parts = {"per_class": PerClass(**content["per_class"]), "reliability": Reliability(**content["reliability"])}
-        return cls(**content | parts)
+        values = dict(content)
+        values["per_class"] = PerClass(**content["per_class"])
+        values["reliability"] = Reliability(**content["reliability"])
+        return cls(**values)
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,12 @@ class Evaluation:
     def final(self) -> Scores:
         """The scores of what `predict` answers."""
         return self.test_adjusted or self.test
+
+    def test_blocks(self) -> dict[str, Scores]:
+        """`test` and, if there is a correction, `test_adjusted`, by those names."""
+        if self.test_adjusted is None:
+            return {"test": self.test}
+        return {"test": self.test, "test_adjusted": self.test_adjusted}
 
     def to_json(self, confusion: bool = True) -> Json:
         """Plain values. Blocks that don't apply are left out, as are the confusion matrices unless `confusion`."""
