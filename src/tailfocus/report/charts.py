@@ -4,11 +4,12 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib
 import numpy as np
 from markupsafe import Markup
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tailfocus.report.text import printable
@@ -30,6 +31,7 @@ STYLE: Any = {
 
 @contextmanager
 def styled() -> Iterator[None]:
+    """Draw inside this."""
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # only matplotlib's measuring font lacks it
         yield
@@ -37,47 +39,56 @@ def styled() -> Iterator[None]:
 
 def chart(
     width: float, height: float, left: float = 0.7, bottom: float = 0.55, right: float = 0.2, top: float = 0.4
-) -> Any:
+) -> Axes:
     """Axes of this size with these margins, in inches. Automatic layout would draw everything twice."""
-    across, up = left + width + right, bottom + height + top
-    return Figure((across, up)).add_axes((left / across, bottom / up, width / across, height / up))
+    whole_width = left + width + right
+    whole_height = bottom + height + top
+    figure = Figure((whole_width, whole_height))
+    return figure.add_axes((left / whole_width, bottom / whole_height, width / whole_width, height / whole_height))
 
 
-def svg(axes: Any) -> Markup:
-    text = io.StringIO()
-    axes.figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return Markup(text.getvalue()[text.getvalue().index("<svg") :])
+def svg(axes: Axes) -> Markup:
+    """The chart as an element for a page."""
+    figure: Any = axes.figure
+    file = io.StringIO()
+    figure.savefig(file, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    _xml_header, start, rest = file.getvalue().partition("<svg")
+    return Markup(start + rest)
 
 
 def short(name: str, most: int = 22) -> str:
+    """`name`, cut to `most` characters."""
     name = printable(name)
     return name if len(name) <= most else name[: most - 1] + "…"
 
 
 def room_for(names: Sequence[str]) -> float:
-    """The margin that these tick labels need."""
-    return 0.5 if len(names) > MOST_NAMES else 0.3 + 0.009 * _font_size(names) * max(len(short(name)) for name in names)
+    """The margin, in inches, that these names need on an axis."""
+    if len(names) > MOST_NAMES:
+        return 0.5
+    longest = max(len(short(name)) for name in names)
+    return 0.3 + 0.009 * _font_size(names) * longest
 
 
-def name_classes(axes: Any, names: Sequence[str], axis: str = "x") -> None:
-    """As plain text, which matplotlib makes ten times faster than ticks."""
+def name_classes(axes: Axes, names: Sequence[str], axis: Literal["x", "y"] = "x") -> None:
+    """Write the names along an axis, as plain text, which matplotlib makes ten times faster than ticks."""
     if len(names) > MOST_NAMES:
         return
-    getattr(axes, f"set_{axis}ticks")([])
-    place = {
-        "transform": getattr(axes, f"get_{axis}axis_transform")(),
-        "size": _font_size(names),
-        "ha": "right",
-        "va": "center",
-    }
-    inches = axes.get_position().width * axes.figure.get_figwidth()
-    if axis == "x" and len(names) * room_for(names) < 1.3 * inches:
-        place |= {"ha": "center", "va": "top"}
-    elif axis == "x":
-        place |= {"rotation": 90, "rotation_mode": "anchor"}
+    gap, size = -0.015, _font_size(names)
+    if axis == "y":
+        axes.set_yticks([])
+        for index, name in enumerate(names):
+            axes.text(gap, index, short(name), transform=axes.get_yaxis_transform(), size=size, ha="right", va="center")
+        return
+
+    figure: Any = axes.figure
+    inches = axes.get_position().width * figure.get_figwidth()
+    placing: dict[str, Any] = {"ha": "right", "va": "center", "rotation": 90, "rotation_mode": "anchor"}
+    if len(names) * room_for(names) < 1.3 * inches:  # they fit side by side
+        placing = {"ha": "center", "va": "top"}
+    axes.set_xticks([])
     for index, name in enumerate(names):
-        position = (index, -0.015) if axis == "x" else (-0.015, index)
-        axes.text(*position, short(name), **place)
+        axes.text(index, gap, short(name), transform=axes.get_xaxis_transform(), size=size, **placing)
 
 
 def _font_size(names: Sequence[str]) -> float:
@@ -85,8 +96,10 @@ def _font_size(names: Sequence[str]) -> float:
 
 
 def by_size(counts: Sequence[int]) -> np.ndarray:
+    """The labels, from the class with the most images to that with the fewest."""
     return np.argsort(np.negative(counts), kind="stable")
 
 
-def legend_above(axes: Any, columns: int = 3) -> None:
+def legend_above(axes: Axes, columns: int = 3) -> None:
+    """There it covers no data."""
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, borderaxespad=0.2)

@@ -2,103 +2,128 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
-from tailfocus.report.comparison import Comparison, Group
-from tailfocus.report.text import MEASURES, number, printable
+from tailfocus.report.comparison import Comparison
+from tailfocus.report.groups import Group
+from tailfocus.report.text import MEASURES, Table, number, printable
 
-BLOCKS = {"test_adjusted": "After prior correction", "test": "Before prior correction"}
-
-Rows = tuple[list[str], list[list[str]]]
-
-
-def _spread(group: Group, block: str | None, key: str) -> str:
-    mean, deviation, _ = group.spread(block, key)
-    return number(mean, key) + ("" if deviation is None else f" ± {number(deviation, key)}")
+BLOCK_TITLES = {"test_adjusted": "After prior correction", "test": "Before prior correction"}
+BRIEF_MEASURES = {"macro_f1": "macro\nF1", "worst_class": "worst\nclass", "ece": "calib.\nerror"}
 
 
-def _difference(group: Group, block: str) -> str:
-    if not (gap := group.difference(block)):
-        return "baseline" if group.baseline is group else "-"
-    interval = "" if gap.low is None or gap.high is None else f" [{100 * gap.low:+.1f}, {100 * gap.high:+.1f}]"
-    return f"{100 * gap.mean:+.1f}{interval}"
+def summary(comparison: Comparison) -> Table:
+    """The main figures, for the terminal."""
+    is_corrected = any(group.values("accuracy", "test_adjusted") for group in comparison.groups)
+    block = "test_adjusted" if is_corrected else "test"
+
+    def cells(group: Group) -> dict[str, str]:
+        return {
+            "settings": group.label,
+            "seeds": str(len(group.runs)),
+            "val\nscore": _spread(group, "score"),
+            "test balanced\naccuracy": _spread(group, "balanced_accuracy", "test"),
+            "after\ncorrection": _spread(group, "balanced_accuracy", "test_adjusted"),
+            "vs baseline\n[95% CI]": _difference(group, block),
+            **{title: number(group.spread(measure, block).mean) for measure, title in BRIEF_MEASURES.items()},
+            "time\n(s)": number(group.spread("seconds").mean, "seconds"),
+        }
+
+    return _table([cells(group) for group in comparison.groups])
 
 
-def summary(comparison: Comparison) -> Rows:
-    corrected = any(group.values("test_adjusted", "accuracy") for group in comparison.groups)
-    block, brief = "test_adjusted" if corrected else "test", ("macro_f1", "worst_class", "ece")
-    header = [
-        "settings",
-        "seeds",
-        "val\nscore",
-        "test balanced\naccuracy",
-        "after\ncorrection",
-        "vs baseline\n[95% CI]",
-    ]
-    rows = [
-        [group.label, str(len(group.runs)), _spread(group, None, "score")]
-        + [_spread(group, each, "balanced_accuracy") for each in ("test", "test_adjusted")]
-        + [_difference(group, block), *(number(group.spread(block, key).mean) for key in brief)]
-        + [number(group.spread(None, "seconds").mean, "seconds")]
-        for group in comparison.groups
-    ]
-    return [*header, "macro\nF1", "worst\nclass", "calib.\nerror", "time\n(s)"], rows
-
-
-def details(comparison: Comparison) -> dict[str, Rows]:
-    """A table for each block, without the measures that no group has."""
-    tables: dict[str, Rows] = {}
-    for block, title in BLOCKS.items():
-        keys = [key for key in MEASURES if any(group.values(block, key) for group in comparison.groups)]
-        header = [
-            "settings",
-            "seeds",
-            "val score",
-            "vs baseline [95% CI]",
-            *(MEASURES[key] for key in keys),
-            "time (s)",
-        ]
-        rows = [
-            [group.label, str(len(group.runs)), _spread(group, None, "score"), _difference(group, block)]
-            + [_spread(group, block, key) for key in keys]
-            + [_spread(group, None, "seconds")]
-            for group in comparison.groups
-        ]
-        tables |= {title: (header, rows)} if keys else {}
+def details(comparison: Comparison) -> dict[str, Table]:
+    """A table for each block, by title, without the measures that no group has."""
+    tables = {}
+    for block, title in BLOCK_TITLES.items():
+        measures = [name for name in MEASURES if any(group.values(name, block) for group in comparison.groups)]
+        if measures:
+            tables[title] = _table([_detailed_cells(group, block, measures) for group in comparison.groups])
     return tables
 
 
-def csv_rows(comparison: Comparison) -> Iterator[list[Any]]:
-    for index, group in enumerate(comparison.groups):
-        row: dict[str, Any] = {"settings": group.label, "data": group.data, "runs": len(group.runs)}
-        row["baseline"] = group.baseline and group.baseline.label
-        for block, key in [(None, "score"), (None, "seconds"), *((block, key) for block in BLOCKS for key in MEASURES)]:
-            name = f"{block}_{key}" if block else key
-            row[f"{name}_mean"], row[f"{name}_sd"], _ = group.spread(block, key)
-        for block in BLOCKS:
-            names = (f"{block}_difference{part}" for part in ("", "_low", "_high", "_pairs"))
-            row |= dict(zip(names, group.difference(block) or [None] * 4, strict=True))
-        if not index:
-            yield [*row]
-        yield [*row.values()]
+def _detailed_cells(group: Group, block: str, measures: list[str]) -> dict[str, str]:
+    return {
+        "settings": group.label,
+        "seeds": str(len(group.runs)),
+        "val score": _spread(group, "score"),
+        "vs baseline [95% CI]": _difference(group, block),
+        **{MEASURES[measure]: _spread(group, measure, block) for measure in measures},
+        "time (s)": _spread(group, "seconds"),
+    }
 
 
-def markdown_table(header: list[str], rows: list[list[str]]) -> str:
-    lines = [header, ["---", *["---:"] * (len(header) - 1)], *([_literal(row[0]), *row[1:]] for row in rows)]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+def csv_rows(comparison: Comparison) -> Iterator[list[object]]:
+    """The header, then every figure of each group as a plain fraction."""
+    rows = [_csv_cells(group) for group in comparison.groups]
+    yield list(rows[0])
+    for row in rows:
+        yield list(row.values())
+
+
+def _csv_cells(group: Group) -> dict[str, object]:
+    cells: dict[str, object] = {
+        "settings": group.label,
+        "data": group.data,
+        "runs": len(group.runs),
+        "baseline": group.baseline.label if group.baseline else None,
+    }
+    for name in ("score", "seconds"):
+        cells[f"{name}_mean"], cells[f"{name}_sd"] = group.spread(name)
+    for block in BLOCK_TITLES:
+        for measure in MEASURES:
+            cells[f"{block}_{measure}_mean"], cells[f"{block}_{measure}_sd"] = group.spread(measure, block)
+    for block in BLOCK_TITLES:
+        mean, low, high, pairs = group.difference(block) or (None, None, None, None)
+        name = f"{block}_difference"
+        cells |= {name: mean, f"{name}_low": low, f"{name}_high": high, f"{name}_pairs": pairs}
+    return cells
 
 
 def markdown(comparison: Comparison) -> str:
+    """compare.md."""
     parts = [
         "Test scores in percent: mean ± standard deviation over seeds. Ranked by the corrected validation score.\n"
     ]
-    parts += [f"## {title}\n\n{markdown_table(*table)}" for title, table in details(comparison).items()]
+    for title, table in details(comparison).items():
+        parts.append(f"## {title}\n\n{markdown_table(table)}")
     if comparison.left_out:
-        parts.append(
-            "## Left out\n\n" + "".join(f"- {_literal(f'{name}: {why}')}\n" for name, why in comparison.left_out)
-        )
+        items = [f"- {_literal(f'{folder}: {why}')}\n" for folder, why in comparison.left_out]
+        parts.append("## Left out\n\n" + "".join(items))
     return "\n".join(parts)
 
 
+def markdown_table(table: Table) -> str:
+    """The first column is the user's text, so it is escaped. The others are aligned to the right."""
+    alignments = ["---"] + ["---:"] * (len(table.header) - 1)
+    rows = [[_literal(first), *others] for first, *others in table.rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in [table.header, alignments, *rows])
+
+
 def _literal(text: str) -> str:
-    return re.sub(r"([\\`*\[\]<>|$&~]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", printable(text))
+    special = r"[\\`*\[\]<>|$&~]"
+    underscore_at_a_words_edge = r"(?<![^\W_])_|_(?![^\W_])"  # inside a word it is only an underscore
+    return re.sub(f"({special}|{underscore_at_a_words_edge})", r"\\\1", printable(text))
+
+
+def _table(rows: list[dict[str, str]]) -> Table:
+    return Table(list(rows[0]), [list(row.values()) for row in rows])
+
+
+def _spread(group: Group, name: str, block: str | None = None) -> str:
+    """Such as "79.4 ± 0.3"."""
+    mean, deviation = group.spread(name, block)
+    if deviation is None:
+        return number(mean, name)
+    return f"{number(mean, name)} ± {number(deviation, name)}"
+
+
+def _difference(group: Group, block: str) -> str:
+    """Such as "+1.5 [+0.5, +2.6]"."""
+    if group.baseline is group:
+        return "baseline"
+    gap = group.difference(block)
+    if gap is None:
+        return "-"
+    if gap.low is None or gap.high is None:
+        return f"{100 * gap.mean:+.1f}"
+    return f"{100 * gap.mean:+.1f} [{100 * gap.low:+.1f}, {100 * gap.high:+.1f}]"

@@ -1,5 +1,7 @@
 """Names and number formats that every table shares."""
 
+from typing import NamedTuple
+
 MEASURES = {
     "balanced_accuracy": "balanced accuracy",
     "accuracy": "accuracy",
@@ -18,13 +20,24 @@ TAU_SOURCES = {
 }
 
 
+class Table(NamedTuple):
+    """Text, ready for the terminal, a page or Markdown."""
+
+    header: list[str]
+    rows: list[list[str]]
+
+
 def number(value: float | None, measure: str = "") -> str:
     """Fractions as percentages, NLL and seconds as they are, and a dash for what is undefined."""
     if value is None:
         return "-"
-    return f"{value:.3f}" if measure == "nll" else f"{value:.1f}" if measure == "seconds" else f"{100 * value:.1f}"
+    if measure == "nll":
+        return f"{value:.3f}"
+    if measure == "seconds":
+        return f"{value:.1f}"
+    return f"{100 * value:.1f}"
 
 
 def printable(text: str) -> str:
-    """A class name must not steer the terminal or break a line."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+    """`text` with its control characters spelled out: a class name must not steer the terminal or break a line."""
+    return "".join(letter if letter.isprintable() else repr(letter).strip("'") for letter in text)
