@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,54 +10,29 @@ from typing import Any
 import wandb
 from pytorch_lightning.loggers import WandbLogger
 
-from tailfocus.errors import note
+from tailfocus.errors import BadInput, note
+from tailfocus.loggers.wandb_tables import final_tables
+from tailfocus.metrics.results import Results
 
 CONNECT_SECONDS, UPLOAD_SECONDS = 15, 60
-MAX_ROWS = 10_000  # of a W&B table
-
-
-@contextmanager
-def _harmless(action: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        note(f"W&B could not {action} ({error}). The run folder has all results.")
 
 
 class WandbRun(WandbLogger):
+    """Lightning's logger, except that a failure in W&B is a remark and not the end of the run."""
+
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         with _harmless("log"):
             super().log_metrics(metrics, step)
 
-    def log_tables(self, metrics: dict[str, Any]) -> None:
-        classes = metrics["classes"]
+    def log_tables(self, results: Results) -> None:
+        """Once, when the run has its results."""
         with _harmless("log the tables"):
-            counts = wandb.Table(["class", "images"], [*map(list, zip(classes, metrics["train_counts"], strict=True))])
-            charts: dict[str, Any] = {"class_counts": wandb.plot.bar(counts, "class", "images", "Training images")}
-            for split in filter(metrics.get, ("test", "test_adjusted")):
-                columns = {"class": classes, "train_images": metrics["train_counts"], **metrics[split]["per_class"]}
-                rows = [*map(list, zip(*columns.values(), strict=True))]
-                charts[f"{split}/per_class"] = wandb.Table([*columns], rows)
-                if "confusion" in metrics[split]:
-                    charts[f"{split}/confusion"] = _confusion_chart(metrics[split]["confusion"], classes, split)
-            self.experiment.log(charts)
+            self.experiment.log(final_tables(results))
 
     def close(self, failed: bool) -> None:
         """Without this the next job of a sweep would log into the same run."""
         with _harmless(f"upload everything; send the rest with: wandb sync {_sync_folder(self.experiment)}"):
             self.experiment.finish(exit_code=int(failed))
-
-
-def _confusion_chart(matrix: list[list[int]], classes: list[str], title: str) -> Any:
-    cells = [(count, true, guess) for true, row in enumerate(matrix) for guess, count in enumerate(row) if count]
-    rows = [[classes[true], classes[guess], count] for count, true, guess in sorted(cells, reverse=True)[:MAX_ROWS]]
-    columns = ["Actual", "Predicted", "nPredictions"]
-    table = wandb.Table([*columns], rows)
-    return wandb.plot_table("wandb/confusion_matrix/v1", table, {name: name for name in columns}, {"title": title})
-
-
-def _sync_folder(run: Any) -> str:
-    return shlex.quote(str(Path(run.dir).parent))
 
 
 def start(
@@ -71,10 +46,19 @@ def start(
     group: str | None = None,
     mode: str | None = None,
 ) -> WandbRun | None:
-    """Arguments left at None come from W&B's environment variables, or else from the run's and the sweep's folder."""
+    """Start or continue the W&B run. None if W&B can't start at all.
+
+    Args:
+        folder: The run's.
+        run_id: The same in every attempt, so that they make one W&B run.
+        config: What W&B shows as the run's config.
+        sweep: The name of the sweep's folder, if there is one.
+        project, entity, name, group, mode: As in `wandb.init`. Left at None they come from W&B's environment
+            variables, or else from the names of the run's and the sweep's folder.
+    """
     mode = mode or os.environ.get("WANDB_MODE") or "online"
     if mode not in ("online", "offline", "disabled"):
-        raise ValueError(f"mode must be online, offline or disabled, not {mode!r}")
+        raise BadInput(f"mode must be online, offline or disabled, not {mode!r}")
     settings = wandb.Settings(
         silent=True,
         console="off",
@@ -83,7 +67,7 @@ def start(
         finish_timeout_raises=True,
     )
 
-    def init(mode: Any) -> Any:
+    def init(mode: Any) -> wandb.Run:
         return wandb.init(
             project=project or os.environ.get("WANDB_PROJECT", "tailfocus"),
             entity=entity,
@@ -100,19 +84,37 @@ def start(
 
     with _harmless("start"):
         wandb.setup(wandb.Settings(silent=True))
-        run, why = None, ""
-        if mode == "online":
-            try:
-                run, why = init(mode) if wandb.login(prompt=False, verify=False) else None, " (not logged in)"
-            except Exception as error:
-                why = f" (could not connect: {str(error).splitlines()[0]})"
-                wandb.teardown()  # the failed attempt still holds the run's id
-                wandb.setup(wandb.Settings(silent=True))
-        run = run or init("disabled" if mode == "disabled" else "offline")
+        run, why_offline = _online_or_else_offline(init) if mode == "online" else (init(mode), "")
         run.define_metric("*", step_metric="epoch")
         if run.offline:
-            note(f"W&B is offline{why}. To upload: wandb sync {_sync_folder(run)}")
+            note(f"W&B is offline{why_offline}. To upload: wandb sync {_sync_folder(run)}")
         elif run.url:
             note(f"W&B: {run.url}")
         return WandbRun(experiment=run, save_dir=folder)
     return None
+
+
+def _online_or_else_offline(init: Callable[[str], wandb.Run]) -> tuple[wandb.Run, str]:
+    """The run, and if it is offline, why."""
+    try:
+        if wandb.login(prompt=False, verify=False):
+            return init("online"), ""
+        why = "not logged in"
+    except Exception as error:
+        first_line, _, _ = str(error).partition("\n")
+        why = f"could not connect: {first_line}"
+        wandb.teardown()  # the failed attempt still holds the run's id
+        wandb.setup(wandb.Settings(silent=True))
+    return init("offline"), f" ({why})"
+
+
+def _sync_folder(run: Any) -> str:
+    return shlex.quote(str(Path(run.dir).parent))
+
+
+@contextmanager
+def _harmless(action: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        note(f"W&B could not {action} ({error}). The run folder has all results.")

@@ -1,1 +1,5 @@
-from tailfocus.runs.folder import Job, Refused, Run, find_runs, write_csv  # noqa: F401
+"""The run folder: its files, and its life from the first attempt to the result."""
+
+from tailfocus.runs.folder import Refused, Run, find_runs
+
+__all__ = ["Refused", "Run", "find_runs"]

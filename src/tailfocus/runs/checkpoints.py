@@ -1,7 +1,6 @@
 """Checkpoints that are recent, whole and safe to load."""
 
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,48 +8,64 @@ import pytorch_lightning as pl
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 
+from tailfocus.callbacks.best_epoch import BestEpoch, Candidate
+from tailfocus.callbacks.finding import callback_of
 from tailfocus.callbacks.history import History
-from tailfocus.runs.tensor_files import load, save
-from tailfocus.errors import exit_on_signals
+from tailfocus.errors import note
+from tailfocus.runs import tensor_files
+from tailfocus.runs.folder import Run
 
 PATIENCE = 30  # train this many times as long as the last save took, before saving again
 LONGEST_WAIT = 5.0  # seconds
 
 
 class SafeCheckpointIO(TorchCheckpointIO):
+    """Lightning's own writes to a temporary folder and then moves the file, which tears across file systems."""
+
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        save(checkpoint, Path(path))
+        tensor_files.save(checkpoint, Path(path))
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
-        return load(Path(path))
+        return tensor_files.load(Path(path))
 
 
 class Checkpoints(Checkpoint):
-    """Saves at the end of the first epoch, of the last, and of any other that makes saving worth its time."""
+    """Saves into `run` after the first epoch, after the last, and after any other that makes saving worth its time."""
 
-    def __init__(self, last: Path, best: Path, history: History, write_history: Callable[[list[Any]], None]) -> None:
-        self.last, self.best, self.history, self.write_history = last, best, history, write_history
-        self.due, self.best_epoch = 0.0, -1
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._due = 0.0
+        self._saved_best: Candidate | None = None
 
-    def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        exit_on_signals()  # in place of Lightning's handler, which exits with status 0
+    def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        start = time.monotonic()
+        is_due = trainer.strategy.broadcast(start >= self._due or _is_last_epoch(trainer))  # rank 0 decides
+        if not is_due:
+            return
+        if trainer.is_global_zero:
+            self.run.write_history(callback_of(trainer, History).rows)
+            best = callback_of(trainer, BestEpoch).best
+            if best is not None and best is not self._saved_best:
+                tensor_files.save(best._asdict(), self.run.best_checkpoint)
+                self._saved_best = best
+        trainer.save_checkpoint(self.run.last_checkpoint, weights_only=False)  # that is, with the optimiser's state
+
+        took = time.monotonic() - start
+        self._due = time.monotonic() + min(PATIENCE * took, LONGEST_WAIT)
 
     def on_save_checkpoint(self, trainer: pl.Trainer, module: pl.LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoint["finished"] = _is_last_epoch(trainer)
 
-    def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        start = time.monotonic()
-        if not trainer.strategy.broadcast(start >= self.due or _is_last_epoch(trainer)):
-            return
-        if trainer.is_global_zero:
-            # These go first: once last.ckpt says "finished", nothing writes them again.
-            self.write_history(self.history.rows)
-            if self.best_epoch != self.history.best["epoch"]:
-                save(self.history.best, self.best)
-                self.best_epoch = self.history.best["epoch"]
-        trainer.save_checkpoint(self.last, weights_only=False)  # here that means "with the optimiser's state"
-        self.due = time.monotonic() + min(PATIENCE * (time.monotonic() - start), LONGEST_WAIT)
+    def on_load_checkpoint(self, trainer: pl.Trainer, module: pl.LightningModule, checkpoint: dict[str, Any]) -> None:
+        note(f"Resuming after epoch {checkpoint['epoch']}.")
+        if checkpoint["finished"]:  # the run was stopped while it was being scored
+            trainer.should_stop = True
+            module.load_state_dict(checkpoint["state_dict"])  # under weight averaging the average, as after any fit
 
 
 def _is_last_epoch(trainer: pl.Trainer) -> bool:
-    return trainer.should_stop or trainer.global_step >= trainer.estimated_stepping_batches
+    if trainer.current_epoch + 1 == trainer.max_epochs or trainer.global_step == trainer.max_steps:
+        return True
+    has_minimum_epochs = trainer.current_epoch + 1 >= (trainer.min_epochs or 0)
+    has_minimum_steps = trainer.global_step >= (trainer.min_steps or 0)
+    return trainer.should_stop and has_minimum_epochs and has_minimum_steps

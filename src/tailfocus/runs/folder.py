@@ -1,39 +1,51 @@
-"""The run folder, format 1. This is the only code that knows its files."""
+"""The run folder. This is the only code that knows its files."""
 
 import csv
-import io
 import json
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import yaml
 from filelock import FileLock, Timeout
 
 from tailfocus import atomic
-from tailfocus.config.settings import Config, differences
+from tailfocus.config.settings import Config
+from tailfocus.data.sets import Splits
+from tailfocus.errors import BadInput, file_errors
+from tailfocus.metrics.results import Json, Results
+from tailfocus.runs import migration
+from tailfocus.runs.csv_files import write_csv
 
-FORMAT = 1
-CONFUSION = re.compile(rb', "confusion": \[[^}]*(?=})')  # the last entry of its block
-FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)[=+\-@\t\r]")  # a plain signed number is no formula
+FORMAT = 2
+SUMMARY_ABOVE_CLASSES = 100  # from here the confusion matrices are nearly all of metrics.json, and slow to parse
+YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
-class Refused(ValueError):
+class Refused(BadInput):
     """The folder belongs to another run, and was left as it is."""
 
 
-class Job(NamedTuple):
-    """What started a run."""
+@dataclass(frozen=True)
+class Origin:
+    """How a run came to be: the content of run.json."""
 
     command: str
-    sweep: Path | None = None
+    id: str  # also W&B's
+    source: str  # a fingerprint of the data as it was read
+    splits: str  # and one of its splits
+    options: dict[str, str]  # such as {"loss": "focal"}
+    parent: str | None = None  # the id of the run that it was made from
+    predates_defaults: bool = False  # whether its command may give other settings today than it did then
 
 
 class Run:
+    """A run folder, whether it is new, under way or finished. It can stand wherever a path can."""
+
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).expanduser().absolute()
         self.config_file = self.folder / "config.yaml"
@@ -44,98 +56,125 @@ class Run:
         self.best_checkpoint = self.folder / "checkpoints" / "best.ckpt"
         self.predictions_file = self.folder / "predictions.npz"
         self.report_file = self.folder / "report.html"
+        self.summary_file = self.folder / "summary.json"
         self.metrics_file = self.folder / "metrics.json"
         self.error_file = self.folder / "error.txt"
         self.lock_file = self.folder / ".lock"
 
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r})"
+
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> "Run":
+        """A folder that must already hold a run."""
         run = cls(folder)
         if not run.started:
-            raise ValueError(f"{run.folder} is not a run folder: it has no {run.config_file.name}")
+            raise BadInput(f"{run.folder} is not a run folder: it has no {run.config_file.name}")
         return run
 
     @property
     def started(self) -> bool:
-        return self.config_file.exists()
+        return os.path.exists(self.config_file)
 
     @property
     def finished(self) -> bool:
-        return self.metrics_file.exists()
+        return os.path.exists(self.metrics_file)
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file that a run may write."""
+        return [path for path in vars(self).values() if path != self.folder]
+
+    # Reading
 
     def config(self) -> Config:
-        # Plain YAML: OmegaConf would run the ${...} in a stranger's file.
-        return _read(self.config_file, lambda text: yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+        """The resolved config. It is read as plain YAML: OmegaConf would run the ${...} in a stranger's file."""
+        stored = _read(self.config_file, lambda content: yaml.load(content, YAML_LOADER))
+        return migration.config(stored, _read_json(self.origin_file)["format"])
 
-    def origin(self) -> dict[str, Any]:
-        """The command, the W&B id and the data's fingerprint."""
-        return _versioned(self.origin_file)
+    def origin(self) -> Origin:
+        """The command, the id and the data's fingerprints."""
+        content = migration.origin(_read_json(self.origin_file), self.config)
+        del content["format"]
+        with _damaged_unless_read(self.origin_file):
+            return Origin(**content)
 
-    def metrics(self, confusion: bool = True) -> dict[str, Any]:
+    def metrics(self) -> Json:
+        """metrics.json as it stands. `results` has the same, typed."""
         if not self.finished:
-            raise ValueError(f"the run has not finished; continue it with: tailfocus resume {self.folder}")
-        # With 1,000 classes the matrices are 99% of the file, and cutting them out beats parsing them.
-        return _versioned(self.metrics_file, bytes if confusion else lambda text: CONFUSION.sub(b"", text))
+            raise BadInput(f"the run has not finished; continue it with: tailfocus resume {self.folder}")
+        return _read_json(self.metrics_file)
 
-    def history(self) -> list[dict[str, float | None]]:
-        rows = csv.DictReader(self.history_file.read_text().splitlines())
-        return [{key: json.loads(value or "null") for key, value in row.items()} for row in rows]
+    def results(self, confusion: bool = True) -> Results:
+        """What the run found. Without `confusion` the matrices may be missing, which is quicker with many classes."""
+        has_summary = self.finished and self.summary_file.exists()
+        content = _read_json(self.summary_file) if has_summary and not confusion else self.metrics()
+        with _damaged_unless_read(self.metrics_file):
+            return Results.from_json(content)
+
+    def history(self) -> list[dict[str, Any]]:
+        """One row an epoch. What wasn't logged in an epoch is None."""
+        rows = []
+        for cells in _read_csv(self.history_file):
+            values = {name: float(cell) if cell else None for name, cell in cells.items()}
+            rows.append(values | {"epoch": int(cells["epoch"])})
+        return rows
 
     def seen_digests(self) -> list[int]:
         """Of the images that the run trained or validated on."""
-        with self.split_file.open(encoding="utf-8", errors="replace", newline="") as file:
-            return [int(row["digest"], 16) for row in csv.DictReader(file) if row["split"] != "test"]
+        return [int(row["digest"], 16) for row in _read_csv(self.split_file) if row["split"] != "test"]
 
     def error(self) -> str | None:
-        return self.error_file.read_text("utf-8", "replace") if self.error_file.exists() else None
+        """Why the last attempt failed, if it did."""
+        if not self.error_file.exists():
+            return None
+        return self.error_file.read_text("utf-8", "replace")
 
-    def check_output(self, out: Path, suffix: str) -> None:
-        """A command's `--out` must not replace a file of the run, its labels, or an image given by a slip."""
-        if out.suffix.lower() != suffix:
-            raise ValueError(f"--out must end in {suffix}, not {out.name}")
-        labels = Path(self.config()["data"].get("root") or self.folder)
-        if out.resolve() in [path.resolve() for path in (*vars(self).values(), labels)]:
-            raise ValueError(f"{out} is one of the run's own files; choose another name")
-
-    def check_belongs_to(self, config: Config) -> None:
-        if self.started:
-            if changed := differences(self.config(), config):
-                raise Refused(f"{self.folder} holds a run with other settings ({'; '.join(changed)}); use a new folder")
-        elif not self.origin_file.exists():
-            ours = (self.split_file, self.history_file, self.predictions_file, self.report_file, self.metrics_file)
-            if taken := [file for file in (*ours, self.last_checkpoint, self.best_checkpoint) if file.exists()]:
-                raise Refused(f"{taken[0]} would be overwritten, and is not from a run; use a new folder")
+    # Writing
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """The system frees it when the process dies, so it is never stale."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            held = FileLock(self.lock_file).acquire(blocking=False)
-        except Timeout:
-            raise Refused(f"another process is writing to {self.folder}; wait for it, or use a new folder") from None
+        """Be the only writer. The system frees the lock when the process dies, so it is never stale."""
+        with file_errors("write to", self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            try:
+                held = FileLock(self.lock_file).acquire(blocking=False)
+            except Timeout:
+                raise Refused(
+                    f"another process is writing to {self.folder}; wait for it, or use a new folder"
+                ) from None
         with held:
             if self.started:
                 atomic.remove_partials(self.folder)
                 atomic.remove_partials(self.last_checkpoint.parent)
             yield
 
-    def start(self, config: Config, origin: dict[str, Any], split: Iterable[Iterable[Any]]) -> None:
-        atomic.write(self.origin_file, json.dumps({"format": FORMAT, **origin}, indent=1))
-        write_csv(self.split_file, [("image", "label", "split", "digest"), *split])
+    def start(self, config: Config, origin: Origin, splits: Splits) -> None:
+        """Record what the run is. The config goes last, since it marks a started run."""
+        atomic.write(self.origin_file, json.dumps({"format": FORMAT, **asdict(origin)}, indent=1))
+        write_csv(self.split_file, _split_rows(splits))
         atomic.write(self.config_file, yaml.safe_dump(config, sort_keys=False))
 
-    def write_history(self, rows: list[dict[str, Any]]) -> None:
-        write_csv(self.history_file, [rows[0], *(row.values() for row in rows)])
+    def write_history(self, rows: Sequence[dict[str, Any]]) -> None:
+        """Rows may differ in their columns."""
+        columns = list(dict.fromkeys(name for row in rows for name in row))
+        cells = [[row.get(name) for name in columns] for row in rows]
+        write_csv(self.history_file, [columns, *cells])
 
-    def finish(self, metrics: Mapping[str, Any], logits: np.ndarray, labels: np.ndarray, report: str) -> None:
+    def finish(self, results: Results, logits: np.ndarray, labels: np.ndarray, report: str) -> None:
+        """Record the results and the test split's `logits` [N, C] and `labels` [N]. metrics.json goes last."""
         with atomic.writing(self.predictions_file) as file:
             np.savez(file, logits=logits, labels=labels)
         atomic.write(self.report_file, report)
-        atomic.write(self.metrics_file, json.dumps({"format": FORMAT, **metrics}, allow_nan=False))
+        if len(results.classes) > SUMMARY_ABOVE_CLASSES:
+            _write_json(self.summary_file, results.to_json(confusion=False))
+        _write_json(self.metrics_file, results.to_json())
 
     def remove_if_unused(self) -> None:
-        """Hydra makes the folder before anything is checked."""
+        """The folder is made before anything is checked, and a slip shouldn't leave it behind."""
         with suppress(OSError):
             if os.listdir(self.folder) == [self.lock_file.name]:
                 with FileLock(self.lock_file).acquire(blocking=False):
@@ -148,38 +187,49 @@ def find_runs(folders: Iterable[str | os.PathLike[str]]) -> list[Run]:
     found = {}
     for folder in folders:
         if not Path(folder).is_dir():
-            raise ValueError(f"there is no folder {folder}")
+            raise BadInput(f"there is no folder {folder}")
         for path, children, files in os.walk(folder):
             run = Run(path)
-            if run.error_file.name in files or {run.origin_file.name, run.config_file.name} <= set(files):
+            has_started = run.origin_file.name in files and run.config_file.name in files
+            if has_started or run.error_file.name in files:
                 found[run.folder.resolve()] = run
-                children[:] = set(children) - {"wandb", "checkpoints"}
+                children[:] = [child for child in children if child not in ("wandb", "checkpoints")]
     return [found[folder] for folder in sorted(found)]
 
 
-def write_csv(target: Path, rows: Iterable[Iterable[Any]]) -> None:
-    """Streams the rows. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    with atomic.writing(target) as file:
-        text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="", write_through=True)
-        try:
-            csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
-        finally:
-            text.detach()
+def _split_rows(splits: Splits) -> Iterator[tuple[str, ...]]:
+    yield "image", "label", "split", "digest"
+    for split, part in sorted(splits.sets.items()):
+        for name, label, digest in zip(part.names, part.labels.tolist(), part.digests.tolist(), strict=True):
+            yield name, splits.classes[label], split, f"{digest:016x}"
 
 
-def _inert(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
+def _write_json(file: Path, content: Json) -> None:
+    atomic.write(file, json.dumps({"format": FORMAT, **content}, allow_nan=False))
 
 
-def _read(file: Path, parse: Any) -> dict[str, Any]:
-    try:
-        return dict(parse(file.read_bytes()))
-    except (ValueError, TypeError, yaml.YAMLError) as error:
-        raise ValueError(f"{file} is damaged") from error
-
-
-def _versioned(file: Path, trim: Callable[[bytes], bytes] = bytes) -> dict[str, Any]:
-    content = _read(file, lambda text: json.loads(trim(text)))
-    if content.get("format") != FORMAT:
-        raise ValueError(f"{file} has format {content.get('format')}, and this version reads {FORMAT}; upgrade it")
+def _read_json(file: Path) -> Json:
+    content = _read(file, json.loads)
+    if content.get("format") not in range(1, FORMAT + 1):
+        raise BadInput(f"{file} has format {content.get('format')}, and this version reads up to {FORMAT}; upgrade it")
     return content
+
+
+def _read_csv(file: Path) -> Iterator[dict[str, str]]:
+    with file_errors("read", file), file.open(encoding="utf-8", errors="surrogateescape", newline="") as text:
+        yield from csv.DictReader(text)
+
+
+def _read(file: Path, parse: Callable[[bytes], Any]) -> dict[str, Any]:
+    with file_errors("read", file):
+        content = file.read_bytes()
+    with _damaged_unless_read(file):
+        return dict(parse(content))
+
+
+@contextmanager
+def _damaged_unless_read(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, KeyError, yaml.YAMLError) as error:
+        raise BadInput(f"{file} is damaged") from error

@@ -9,17 +9,24 @@ import torch
 from lightning_utilities import apply_to_collection
 
 from tailfocus import atomic
+from tailfocus.errors import BadInput, file_errors
+from tailfocus.runs import migration
 
 
 def save(checkpoint: dict[str, Any], path: Path) -> None:
+    """Write it whole or not at all, with its tensors on the CPU, so that it loads anywhere."""
+    on_cpu = apply_to_collection(checkpoint, torch.Tensor, torch.Tensor.cpu)
     buffer = io.BytesIO()  # torch's own file writer reports a full disk as a corrupt stream
-    torch.save(apply_to_collection(checkpoint, torch.Tensor, torch.Tensor.cpu), buffer)  # so that it loads anywhere
+    torch.save(on_cpu, buffer)
     atomic.write(path, buffer.getbuffer())
 
 
 def load(path: Path) -> dict[str, Any]:
-    content = io.BytesIO(path.read_bytes())
+    """Read tensors and plain values. A checkpoint that holds code is refused."""
+    with file_errors("read", path):
+        content = io.BytesIO(path.read_bytes())
     try:
-        return torch.load(content, map_location="cpu", weights_only=True)
+        checkpoint = torch.load(content, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError) as error:
-        raise ValueError(f"{path} is damaged, or holds more than tensors and plain values") from error
+        raise BadInput(f"{path} is damaged, or holds more than tensors and plain values") from error
+    return migration.checkpoint(checkpoint)

@@ -1,1 +1,0 @@
-"""The LightningModule and what runs around it."""

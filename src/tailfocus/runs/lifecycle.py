@@ -1,0 +1,71 @@
+"""The one rule of `train` and `resume`: the same settings into the same folder continue it."""
+
+import shlex
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from tailfocus.config.composing import overridden
+from tailfocus.config.request import Request
+from tailfocus.config.settings import HARDWARE, Config
+from tailfocus.config.trust import check_trusted
+from tailfocus.errors import BadInput, note
+from tailfocus.runs.folder import Run
+from tailfocus.runs.ownership import check_belongs_to, settings_to_use
+from tailfocus.runs.signals import Stopped, stop_on_signals
+
+
+class Completed(NamedTuple):
+    """A finished run, and whether this process is the one to report it. With several ranks only the first is."""
+
+    run: Run
+    is_first_rank: bool
+
+
+def complete(
+    run: Run, request: Request, expected: Config | None = None, resume_arguments: Sequence[str] = ()
+) -> Completed:
+    """Start the run, continue it, or find it finished.
+
+    Args:
+        run: The folder.
+        request: What to train.
+        expected: The settings that a started folder must hold, if not the request's.
+        resume_arguments: What `tailfocus resume` would have to be given after a stop.
+    """
+    try:
+        if expected is None:
+            expected = settings_to_use(run, request)
+            request = replace(request, config=expected)
+        check_belongs_to(run, expected)
+        if run.finished:
+            return Completed(run, is_first_rank=True)
+
+        with stop_on_signals(), warnings.catch_warnings():  # libraries add filters as they load
+            from tailfocus.runs.attempt import attempt  # only now, since importing torch takes seconds
+
+            return Completed(*attempt(run, request, expected))
+    except Stopped:
+        if request.sweep:
+            note(f"Stopped. To continue, run the same command with hydra.sweep.dir={shlex.quote(str(request.sweep))}")
+        elif run.started:
+            note(f"Stopped. To continue: tailfocus resume {shlex.join([str(run.folder), *resume_arguments])}")
+        raise
+    finally:
+        run.remove_if_unused()
+
+
+def resume(run: Run, overrides: Sequence[str], trust: Sequence[str]) -> Completed:
+    """Continue `run` with its stored settings. `overrides` may change the hardware, or say where the data has moved."""
+    stored = run.config()
+    origin = run.origin()
+    if not run.finished:
+        check_trusted(stored, trust)
+        if origin.parent is not None:
+            raise BadInput(f"this run was being made by another command; run that again: {origin.command}")
+    config = overridden(stored, overrides, allowed=(*HARDWARE, "data.root"))
+    arguments = list(overrides)
+    for name in trust:
+        arguments += ["--trust", name]
+    return complete(run, Request(config, origin.command, origin.options), stored, arguments)
