@@ -10,6 +10,7 @@ defaults:
   - loss: focal
   - data: cifar10
   - model: convnet
+  - callbacks: none
   - logger: wandb
   - folder: dated
   - experiment: null
@@ -36,6 +37,8 @@ data:
 correction:
   tau: null             # null chooses it on validation data
 
+callbacks: {}           # by name; callbacks=[early_stopping,ema] fills it
+
 capture: true           # on a GPU, replay the step as a CUDA graph
 compile: auto           # torch.compile: auto is on for long GPU runs
 
@@ -61,7 +64,7 @@ hydra:
     subdir: ${job_name:${hydra.overrides.task}}
   callbacks:
     summary:
-      _target_: tailfocus.commands.train.SweepSummary
+      _target_: tailfocus.cli.train.SweepSummary
   help:
     header: "Train a classifier: python train.py [-m] [group=option] [key=value] ..."
     footer: "The other commands: tailfocus --help"

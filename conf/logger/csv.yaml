@@ -1,1 +1,1 @@
-_target_: tailfocus.engine.tracking.csv_logger
+_target_: tailfocus.loggers.csv_logger

@@ -1,4 +1,4 @@
-_target_: tailfocus.engine.wandb_run.start
+_target_: tailfocus.loggers.wandb_run.start
 project: null  # $WANDB_PROJECT, else tailfocus
 entity: null
 name: null     # the run's folder

@@ -1,4 +1,4 @@
-_target_: tailfocus.engine.optimizers.Muon
+_target_: tailfocus.optim.Muon
 lr: 0.2
 momentum: 0.9
 weight_decay: 1.0e-4

@@ -1,5 +1,5 @@
 # As in the CIFAR-LT papers.
-_target_: tailfocus.engine.optimizers.sgd
+_target_: tailfocus.optim.sgd
 lr: 0.1
 momentum: 0.9
 nesterov: false

@@ -1,2 +1,2 @@
-_target_: tailfocus.engine.schedules.Cosine
+_target_: tailfocus.optim.Cosine
 warmup: 0.1

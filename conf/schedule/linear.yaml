@@ -1,2 +1,2 @@
-_target_: tailfocus.engine.schedules.Linear
+_target_: tailfocus.optim.Linear
 warmup: 0.1

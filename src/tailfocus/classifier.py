@@ -17,9 +17,10 @@ from tailfocus.data.mixing import Mixing
 from tailfocus.errors import BadInput
 from tailfocus.inference import in_float32
 from tailfocus.losses.stock import targets_for
-from tailfocus.metrics.class_scores import ClassScores, Outputs
+from tailfocus.metrics.class_scores import ClassScores
 from tailfocus.metrics.correction import TauChooser
 from tailfocus.metrics.names import is_per_class
+from tailfocus.metrics.outputs import Outputs
 
 MakeOptimizer = Callable[[Iterable[nn.Parameter]], Optimizer]
 MakeScheduler = Callable[[Optimizer, int], Any]
@@ -83,7 +84,7 @@ class Classifier(pl.LightningModule):
             compute_groups=False,
         )
 
-        # One `self.log` takes a fifth of a small network's step on a GPU, so the loss is summed and logged once an epoch.
+        # One `self.log` takes a fifth of a small network's step on a GPU, so the loss is logged once an epoch.
         self.loss_sum = torch.zeros(())
         self.batches_summed = 0
         self.last_rate = 0.0
@@ -118,6 +119,11 @@ class Classifier(pl.LightningModule):
         loss = self.criterion(logits, targets)
         # Add a second term here.
         return loss
+
+    def compile_loss(self) -> None:
+        """Compile `compute_loss` alone: checkpoints then keep their keys, and augmentation its random numbers."""
+        torch.compiler.reset()  # or a sweep's ninth variant would silently run uncompiled
+        self.compute_loss = torch.compile(self.compute_loss, dynamic=False)  # type: ignore[method-assign]
 
     def augment_and_mix(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """A training batch as the network and the loss take it. It stays float32 under mixed precision."""

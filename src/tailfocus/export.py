@@ -4,40 +4,58 @@ import io
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from tailfocus import atomic
+from tailfocus.errors import BadInput
 
-Exported = tuple[bytes, Callable[[Tensor], Tensor]]  # the file's content, and a function that runs that content
+FREE_BATCH_SIZE = ({0: torch.export.Dim.DYNAMIC},)
+LARGEST_GAP = 1e-3  # in probability, between the file and the network
 
-FREE_BATCH = ({0: torch.export.Dim.DYNAMIC},)
+
+class Exported(NamedTuple):
+    """A file's content, and a function that runs that very content."""
+
+    content: bytes
+    run: Callable[[Tensor], Tensor]
 
 
 def export(model: nn.Module, shape: tuple[int, int, int], metadata: dict[str, Any], out: Path) -> float:
-    """`shape` is channels, height, width. Returns the largest difference in probability that the check found."""
-    writers = {".onnx": _onnx, ".pt2": _pt2}
-    if out.suffix.lower() not in writers:
-        raise ValueError(f"the file must end in .onnx or .pt2, not {out.name}")
+    """Write `model` to `out`, and return the largest difference in probability that the check found.
+
+    Args:
+        model: Maps float images [N, *shape] on the CPU to logits.
+        shape: Channels, height and width.
+        metadata: Stored in the file as JSON.
+        out: Ends in .onnx or .pt2.
+    """
+    exporters = {".onnx": _onnx, ".pt2": _pt2}
+    if out.suffix.lower() not in exporters:
+        raise BadInput(f"the file must end in .onnx or .pt2, not {out.name}")
     images = torch.rand(5, *shape, generator=torch.Generator().manual_seed(0))
-    content, run = writers[out.suffix.lower()](model, images[:2].clone(), metadata)
+    example = images[:2].clone()
+    exported = exporters[out.suffix.lower()](model, example, metadata)
+
+    gaps = []
     with torch.no_grad():
-        gap = max(
-            (run(batch).softmax(1) - model(batch).softmax(1)).abs().max().item() for batch in (images, images[:1])
-        )
-    if not gap < 1e-3:
-        raise ValueError(f"the exported model differs from the checkpoint by {gap:.2g}; nothing was written")
-    atomic.write(out, content)
-    return gap
+        for batch in (images, images[:1]):  # other batch sizes than the example's
+            difference = exported.run(batch).softmax(1) - model(batch).softmax(1)
+            gaps.append(difference.abs().max().item())
+    if not all(gap < LARGEST_GAP for gap in gaps):
+        raise BadInput(f"the exported model differs from the checkpoint by {max(gaps):.2g}; nothing was written")
+    atomic.write(out, exported.content)
+    return max(gaps)
 
 
 def _pt2(model: nn.Module, example: Tensor, metadata: dict[str, Any]) -> Exported:
+    program = torch.export.export(model, (example,), dynamic_shapes=FREE_BATCH_SIZE)
     buffer = io.BytesIO()
-    program = torch.export.export(model, (example,), dynamic_shapes=FREE_BATCH)
     torch.export.save(program, buffer, extra_files={"metadata.json": json.dumps(metadata)})
-    return buffer.getvalue(), torch.export.load(io.BytesIO(buffer.getvalue())).module()
+    content = buffer.getvalue()
+    return Exported(content, torch.export.load(io.BytesIO(content)).module())
 
 
 def _onnx(model: nn.Module, example: Tensor, metadata: dict[str, Any]) -> Exported:
@@ -45,9 +63,14 @@ def _onnx(model: nn.Module, example: Tensor, metadata: dict[str, Any]) -> Export
         import onnxruntime
         import onnxscript  # noqa: F401
     except ImportError as error:
-        raise ImportError('ONNX needs an extra; in the checkout, run: pip install -e ".[onnx]"') from error
+        raise BadInput('ONNX needs an extra; in the checkout, run: pip install -e ".[onnx]"') from error
     program = torch.onnx.export(
-        model, (example,), input_names=["images"], output_names=["logits"], dynamic_shapes=FREE_BATCH, verbose=False
+        model,
+        (example,),
+        input_names=["images"],
+        output_names=["logits"],
+        dynamic_shapes=FREE_BATCH_SIZE,
+        verbose=False,
     )
     assert program is not None
     program.model.metadata_props.update({key: json.dumps(value) for key, value in metadata.items()})
@@ -55,4 +78,9 @@ def _onnx(model: nn.Module, example: Tensor, metadata: dict[str, Any]) -> Export
         node.metadata_props.clear()  # stack traces, with the paths of this machine
     content = program.model_proto.SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    return content, lambda images: torch.from_numpy(session.run(None, {"images": images.numpy()})[0])
+
+    def run(images: Tensor) -> Tensor:
+        (logits,) = session.run(None, {"images": images.numpy()})
+        return torch.from_numpy(logits)
+
+    return Exported(content, run)

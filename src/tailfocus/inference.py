@@ -8,6 +8,8 @@ from torch import Tensor
 
 from tailfocus.data.loader import once_each
 from tailfocus.data.sets import ImageSet
+from tailfocus.metrics.outputs import Outputs
+from tailfocus.models.network import Network
 
 
 @contextmanager
@@ -21,16 +23,21 @@ def in_float32(device: torch.device) -> Iterator[None]:
         yield
 
 
-@torch.inference_mode()
-def outputs(function: Callable[[Tensor], Tensor], data: ImageSet, size: Sequence[int], device: torch.device) -> Tensor:
-    """`function` of every image, as [N, width] on the CPU.
+def network_outputs(network: Network, data: ImageSet, device: torch.device) -> Outputs:
+    """The logits of every image, with its label. The network is left on `device`, in evaluation mode."""
+    logits = _of_every_image(network.to(device).eval(), data, network.size, device)
+    return Outputs(logits, torch.from_numpy(data.labels))
 
-    Args:
-        function: A network in evaluation mode on `device`, or a part of one.
-        data: The images.
-        size: The height and width that the network works at.
-        device: Where it runs.
-    """
+
+def network_features(network: Network, data: ImageSet, device: torch.device) -> Tensor:
+    """What the head is given for every image: [N, features] on the CPU."""
+    return _of_every_image(network.to(device).eval().features, data, network.size, device)
+
+
+@torch.inference_mode()
+def _of_every_image(
+    function: Callable[[Tensor], Tensor], data: ImageSet, size: Sequence[int], device: torch.device
+) -> Tensor:
     result = torch.empty(0)
     done = 0
     for images, _ in once_each(data, size, device):

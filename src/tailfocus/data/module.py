@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pytorch_lightning as pl
@@ -22,10 +23,12 @@ class ImageData(pl.LightningDataModule):
         splits: The images: "train", and optionally "val" and "test".
         batch_size: The images of one training step, over all devices.
         sampling: How training images are drawn. By default an epoch shows each once.
-        mixing: With it a training batch is twice as long: its second half holds the partners for `Classifier` to mix in.
+        mixing: Doubles a training batch: its second half holds the partners for `Classifier` to mix in.
         seed: Each epoch's order follows from it. So does torch's generator, which is seeded anew as an epoch starts.
         network_size: The height and width that the network resizes images to, which sets the evaluation batches' size.
     """
+
+    trainer: Any
 
     def __init__(
         self,

@@ -31,7 +31,7 @@ class Sampling:
 
 
 def shard(labels: np.ndarray, rank: int, world: int, rng: np.random.Generator) -> np.ndarray:
-    """This rank's positions in `labels` [N]. Ranks with the same `rng` get disjoint shards with like mixes of classes."""
+    """This rank's positions in `labels` [N]. Ranks with the same `rng` get disjoint, stratified shards."""
     if world == 1:
         return np.arange(len(labels))
     shuffled = rng.permutation(len(labels))

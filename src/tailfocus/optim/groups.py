@@ -14,7 +14,7 @@ ParameterGroup = dict[str, Any]  # as torch.optim takes them
 def head_parameters(network: nn.Module) -> set[Tensor]:
     """The parameters of the layer that gives the logits, which is the last layer that has any."""
     for layer in reversed(list(network.modules())):
-        own = set(layer.parameters(recurse=False))
+        own: set[Tensor] = set(layer.parameters(recurse=False))
         if own:
             return own
     return set()

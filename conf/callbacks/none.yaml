@@ -1,0 +1,1 @@
+# No callbacks beyond those in training.py.

@@ -1,0 +1,1 @@
+_target_: tailfocus.loggers.tensorboard_logger  # needs the tensorboard extra

@@ -1,0 +1,65 @@
+"""The arguments of every command but `train`, whose overrides Hydra reads."""
+
+import argparse
+from pathlib import Path
+
+LISTS = ("overrides", "paths", "folders")  # each command has at most one
+
+
+def parser() -> argparse.ArgumentParser:
+    """Each argument's name is that of a parameter in commands.py."""
+    top = argparse.ArgumentParser("tailfocus", description="Image classification with rare classes.")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands.add_parser("train", help="train a run, or with -m a sweep; takes Hydra overrides")
+
+    def command_on_a_run(name: str, about: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=about, description=about)
+        command.add_argument("run", type=Path, metavar="RUN", help="a run folder")
+        about_trust = "let the run import this class of yours"
+        command.add_argument("--trust", action="append", default=[], metavar="CLASS", help=about_trust)
+        return command
+
+    def add_overrides(command: argparse.ArgumentParser, about: str) -> None:
+        command.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help=about)
+
+    def add_raw(command: argparse.ArgumentParser) -> None:
+        command.add_argument("--raw", action="store_true", help="leave the prior correction and temperature off")
+
+    resume = command_on_a_run("resume", "continue an unfinished run")
+    add_overrides(resume, "hardware settings, or data.root if the data has moved")
+
+    evaluate = command_on_a_run("evaluate", "score a run on its test split, or on other data")
+    add_overrides(evaluate, "such as data=folder data.root=DIR")
+    evaluate.add_argument("--out", type=Path, metavar="FILE.json", help="also write the scores")
+
+    predict = command_on_a_run("predict", "label image files")
+    predict.add_argument("paths", nargs="+", metavar="PATH", help="files or folders")
+    predict.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
+    add_raw(predict)
+
+    rebalance = command_on_a_run("rebalance", "fit a new head on class-balanced batches")
+    add_overrides(rebalance, "data.root if the data has moved")
+    rebalance.add_argument("--out", type=Path, required=True, metavar="NEW_RUN")
+
+    export = command_on_a_run("export", "write the model as ONNX or torch.export")
+    export.add_argument("--out", type=Path, required=True, metavar="FILE.onnx|FILE.pt2")
+    add_raw(export)
+
+    compare = commands.add_parser("compare", help="rank the runs below some folders")
+    compare.add_argument("folders", nargs="+", type=Path, metavar="DIR")
+    compare.add_argument("--out", type=Path, metavar="DIR", help="write compare.csv, compare.md and compare.html here")
+    compare.add_argument("--baseline", metavar="SETTINGS", help="such as loss=focal,loss.gamma=2; by default loss=ce")
+    return top
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    """argparse closes a list at the first flag, so the words after the flags are added to it here."""
+    top = parser()
+    options, rest = top.parse_known_args(arguments)
+    if not rest:
+        return options
+    lists = [getattr(options, name) for name in LISTS if name in options]
+    if not lists or any(word.startswith("-") for word in rest):
+        top.error(f"unrecognised arguments: {' '.join(rest)}")
+    lists[0].extend(rest)
+    return options

@@ -1,0 +1,117 @@
+"""One short function a command. Those that need torch or matplotlib import them inside, since that takes seconds."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from tailfocus import atomic
+from tailfocus.errors import BadInput, quiet_libraries
+from tailfocus.report import comparison_tables, terminal
+from tailfocus.report.comparison import compare_runs
+from tailfocus.runs import Run, find_runs
+from tailfocus.runs.csv_files import write_csv
+from tailfocus.runs.signals import stop_on_signals
+
+PREDICTION_COLUMNS = ("path", "label", "confidence", "label_2", "confidence_2", "label_3", "confidence_3")
+
+
+def resume(run: Path, overrides: list[str], trust: list[str]) -> None:
+    """Continue a run from its folder alone."""
+    from tailfocus.runs.lifecycle import resume
+
+    finished, is_first_rank = resume(Run.open(run), overrides, trust)
+    if is_first_rank:
+        terminal.print_run(finished.results(confusion=False), finished.folder)
+
+
+def evaluate(run: Path, overrides: list[str], trust: list[str], out: Path | None) -> None:
+    """Print a run's scores on its test split or on other data."""
+    from tailfocus.predictor import Predictor
+    from tailfocus.runs.ownership import check_output
+
+    predictor = Predictor(run, trust=trust)
+    if out:
+        check_output(predictor.run, out, ".json")
+    evaluation = predictor.evaluation(*overrides)
+    terminal.print_scores(evaluation)
+    if out:
+        atomic.write(out, json.dumps(evaluation.to_json(), allow_nan=False))
+
+
+def predict(run: Path, paths: list[str], out: Path, raw: bool, trust: list[str]) -> None:
+    """Write the likeliest classes of each image. Unreadable files are named, and don't stop the others."""
+    from tailfocus.predictor import Predictor
+    from tailfocus.runs.ownership import check_output
+
+    predictor = Predictor(run, raw, trust)
+    check_output(predictor.run, out, ".csv")
+    written = failed = 0
+
+    def rows() -> Iterator[list[str]]:
+        nonlocal written, failed
+        yield list(PREDICTION_COLUMNS[: 1 + 2 * len(predictor.classes)])
+        for prediction in tqdm(predictor.predict(*paths), unit=" images", leave=False, disable=None):
+            if prediction.error is not None:
+                failed += 1
+                tqdm.write(f"cannot read {prediction.path}: {prediction.error}", sys.stderr)
+                continue
+            written += 1
+            row = [prediction.path]
+            for label, probability in prediction.ranking:
+                row += [label, f"{probability:.6f}"]
+            yield row
+        if not written:
+            raise BadInput("none of the files could be read; nothing was written")
+
+    write_csv(out, rows())
+    print(f"Wrote {written:,} predictions to {out}. {predictor.describe()}")
+    if failed:
+        raise BadInput(f"could not read {failed:,} of {written + failed:,} files")
+
+
+def rebalance(run: Path, overrides: list[str], out: Path, trust: list[str]) -> None:
+    """Make a new run with a head that was fitted on class-balanced batches."""
+    from tailfocus.predictor import Predictor
+    from tailfocus.rebalance import rebalance
+
+    new = rebalance(Predictor(run, trust=trust), Run(out), overrides)
+    terminal.print_run(new.results(confusion=False), new.folder)
+
+
+def export(run: Path, out: Path, raw: bool, trust: list[str]) -> None:
+    """Write the model as one file."""
+    from tailfocus.predictor import Predictor
+
+    predictor = Predictor(run, raw, trust, accelerator="cpu")
+    with quiet_libraries():
+        gap = predictor.export(out)
+    print(f"Wrote {out}. {predictor.describe()} Its probabilities are within {gap:.0e} of the checkpoint's.")
+
+
+def compare(folders: list[Path], out: Path | None = None, baseline: str | None = None) -> None:
+    """Rank the runs below the folders."""
+    comparison = compare_runs(find_runs(folders), baseline)
+    terminal.print_comparison(comparison)
+    if not comparison.groups:
+        raise BadInput(f"there is no finished run in {', '.join(map(str, folders))}")
+    if out:
+        from tailfocus.report.comparison_page import comparison_page
+
+        write_csv(out / "compare.csv", comparison_tables.csv_rows(comparison))
+        atomic.write(out / "compare.md", comparison_tables.markdown(comparison))
+        atomic.write(out / "compare.html", comparison_page(comparison))
+        print(f"Page: {out.absolute() / 'compare.html'}")
+
+
+COMMANDS: list[Callable[..., None]] = [resume, evaluate, predict, rebalance, export, compare]
+
+
+def run_command(name: str, options: dict[str, Any]) -> None:
+    """Call the function of that name with the parsed options."""
+    (command,) = (each for each in COMMANDS if each.__name__ == name)
+    with stop_on_signals():
+        command(**options)
