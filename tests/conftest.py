@@ -6,9 +6,12 @@ for name in ("WANDB_API_KEY", "HYDRA_FULL_ERROR"):
     os.environ.pop(name, None)
 
 import pytest  # noqa: E402
+import stand_in  # noqa: E402
 import torch  # noqa: E402
 from hypothesis import settings  # noqa: E402
 from product import train, write_images  # noqa: E402
+
+from tailfocus.cuda_graph import captured_step, obstacles, optimizers  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -31,6 +34,20 @@ def _own_folder_and_device(tmp_path, monkeypatch, request):
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def use_stand_in(monkeypatch):
+    """Call it to let the CPU capture. It returns the class whose `replays` counts them."""
+
+    def use(capture=stand_in.capture):
+        monkeypatch.setattr(obstacles, "GRAPH_DEVICES", ("cpu",))
+        monkeypatch.setattr(optimizers, "RATE_DTYPE", torch.float64)  # a plain run's rate is a Python float
+        monkeypatch.setattr(captured_step.CapturedStep, "_capture", capture)
+        monkeypatch.setattr(stand_in.RecordedGraph, "replays", 0)
+        return stand_in.RecordedGraph
+
+    return use
 
 
 @pytest.fixture(scope="session")

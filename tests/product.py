@@ -11,6 +11,7 @@ from threading import Thread
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 import torch
 from hydra import compose, initialize_config_module
 from hydra.core.global_hydra import GlobalHydra
@@ -20,7 +21,8 @@ from omegaconf import OmegaConf
 from PIL import Image
 
 from tailfocus import cli
-from tailfocus.runs import Run
+from tailfocus.runs import Run, checkpoints
+from tailfocus.runs.signals import Stopped
 
 ROOT = Path(__file__).parent.parent
 TRAIN = [sys.executable, str(ROOT / "train.py")]
@@ -34,13 +36,12 @@ class Outcome(NamedTuple):
     err: str
 
 
-def tailfocus(*arguments):
+def tailfocus(*arguments, **options):
     """The command line, in this process."""
     out, err, status, argv = io.StringIO(), io.StringIO(), 0, sys.argv
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     with redirect_stdout(out), redirect_stderr(err):
         try:
-            cli.main([*map(str, arguments)])
+            cli.main([*map(str, arguments)], **options)
         except SystemExit as stop:
             status = stop.code or 0
             if isinstance(status, str):
@@ -48,8 +49,6 @@ def tailfocus(*arguments):
         finally:
             sys.argv = argv
             Singleton._instances.pop(HydraConfig, None)
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
     return Outcome(int(status), out.getvalue(), err.getvalue())
 
 
@@ -63,6 +62,31 @@ def train(folder, *overrides):
     outcome = attempt(folder, *overrides)
     assert outcome.status == 0, outcome.err
     return Run(folder)
+
+
+def stop_at(step, folder, *overrides):
+    """A run that SIGTERM ended before `step`, with a checkpoint of each whole epoch."""
+
+    def before_step(self, trainer, *_):
+        if trainer.global_step == step:
+            raise Stopped(signal.SIGTERM)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(checkpoints, "PATIENCE", 0)
+        patch.setattr(checkpoints.Checkpoints, "on_train_batch_start", before_step)
+        outcome = attempt(folder, *overrides)
+    assert outcome.status == 143, outcome.err
+    return Run(folder)
+
+
+def swap(group, target, **keys):
+    """The overrides that put a class in a group's place, as a YAML file with these keys would."""
+    text = ",".join(f"{key}:{value}" for key, value in {"_target_": target, **keys}.items())
+    return [f"~{group}", f"+{group}={{{text}}}"]
+
+
+def with_callbacks(*nodes):
+    return f"+trainer.callbacks=[{','.join(f'{{_target_:{node}}}' for node in nodes)}]"
 
 
 def process(*command, **options):

@@ -72,6 +72,12 @@ def test_a_folder_that_has_grown_is_never_scored_on_its_training_images(tmp_path
     assert evaluate("run", "data.root=data")["test"]["per_class"]["support"] == [4, 2 + 3]
 
 
+def test_a_predictor_takes_a_run_and_uint8_images(photos_run):
+    paths, expected = stored(photos_run)
+    images = torch.tensor(np.stack([decode(path, (16, 16, 3)) for path in paths])).permute(0, 3, 1, 2)
+    torch.testing.assert_close(Predictor(photos_run)(images).softmax(1), expected, atol=1e-5, rtol=0)
+
+
 @pytest.mark.parametrize("raw", [False, True])
 def test_predict_agrees_with_training_image_for_image(photos_run, photos, raw):
     outcome = tailfocus("predict", photos_run.folder, photos / "test", "--out", "out.csv", *["--raw"] * raw)

@@ -9,42 +9,22 @@ import subprocess
 import time
 from pathlib import Path
 
-import numpy as np
 import pytest
-import torch
 from PIL import Image
-from product import QUICK, ROOT, TRAIN, assert_same_run, attempt, snapshot, succeed, tailfocus, train
+from product import QUICK, TRAIN, assert_same_run, attempt, snapshot, stop_at, succeed, tailfocus, train
 
-from tailfocus import job
-from tailfocus.data.digits import digits
-from tailfocus.runs import checkpoints
-from tailfocus.classifier import Classifier
-from tailfocus.errors import Stopped
+from tailfocus import training
 from tailfocus.runs import Run
 
 HARD = ["loss=ldam", "weighting=deferred", "sampling=sqrt", "mixing=both", "augment=strong", "model.widths=[16,16]"]
 SHORT, LONG = [*HARD, "trainer.max_epochs=5"], [*HARD, "trainer.max_epochs=40"]
 
 
-@pytest.fixture
-def stop_at(monkeypatch):
-    def stop(step, folder, *overrides):
-        def before_step(self, *_):
-            if self.global_step == step:
-                raise Stopped(143)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(checkpoints, "PATIENCE", 0)
-            patch.setattr(Classifier, "on_train_batch_start", before_step)
-            assert attempt(folder, *overrides).status == 143
-        return Run(folder)
-
-    return stop
-
-
-@pytest.mark.parametrize("more", [[], ["data.val_fraction=0"], ["trainer.check_val_every_n_epoch=2"]], ids=str)
+@pytest.mark.parametrize(
+    "more", [[], ["data.val_fraction=0"], ["trainer.check_val_every_n_epoch=2"], ["callbacks=ema"]], ids=str
+)
 @pytest.mark.parametrize("stops", [[3], [8], [12, 20, 39]], ids=str)
-def test_a_resumed_run_is_bit_for_bit_the_whole_one(stop_at, stops, more):
+def test_a_resumed_run_is_bit_for_bit_the_whole_one(stops, more):
     for step in stops:
         run = stop_at(step, "stopped", *SHORT, *more)
     origin = run.origin()
@@ -53,11 +33,22 @@ def test_a_resumed_run_is_bit_for_bit_the_whole_one(stop_at, stops, more):
     assert run.origin() == origin
 
 
-def test_a_stop_between_training_and_scoring_trains_no_further(monkeypatch):
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "seed=0",
+        "trainer.max_steps=11 trainer.check_val_every_n_epoch=5",
+        "callbacks=ema data.val_fraction=0",
+        "callbacks=ema trainer.check_val_every_n_epoch=3 trainer.max_epochs=4",
+        "callbacks=early_stopping +callbacks.early_stopping.min_delta=1 callbacks.early_stopping.patience=1 "
+        "trainer.max_epochs=9",
+    ],
+)
+def test_a_stop_between_training_and_scoring_trains_no_further(monkeypatch, overrides):
     with monkeypatch.context() as patch:
-        patch.setattr(job, "final_results", lambda *_: exit(143))
-        assert attempt("stopped").status == 143
-    assert_same_run(train("stopped"), train("whole"))
+        patch.setattr(training, "validate", lambda *_: exit(143))
+        assert attempt("stopped", *overrides.split()).status == 143
+    assert_same_run(train("stopped", *overrides.split()), train("whole", *overrides.split()))
 
 
 def test_a_finished_run_prints_its_result_and_does_no_work():
@@ -69,7 +60,7 @@ def test_a_finished_run_prints_its_result_and_does_no_work():
     assert snapshot("run") == before
 
 
-def test_other_settings_are_refused_by_name(stop_at):
+def test_other_settings_are_refused_by_name():
     before = snapshot(stop_at(9, "run").folder)
     outcome = attempt("run", "loss.gamma=1", "seed=3")
     assert outcome.status == 1
@@ -84,7 +75,7 @@ def test_somebody_elses_files_are_not_overwritten():
     assert Path("metrics.json").read_text() == "mine"
 
 
-def test_moved_data_resumes_and_changed_data_does_not(stop_at, photos):
+def test_moved_data_resumes_and_changed_data_does_not(photos):
     shutil.copytree(photos, "here")
     overrides = "data=folder", "data.root=here", "data.size=8", "data.batch_size=16"
     run, whole = stop_at(5, "run", *overrides), train("whole", *overrides)
@@ -95,13 +86,13 @@ def test_moved_data_resumes_and_changed_data_does_not(stop_at, photos):
     assert_same_run(run, whole)
 
 
-def test_two_processes_cannot_write_to_one_run(stop_at):
+def test_two_processes_cannot_write_to_one_run():
     with stop_at(9, "run").lock():
         assert "another process" in attempt("run").err
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EACCES])
-def test_a_failed_write_is_an_error_and_leaves_the_checkpoint_whole(stop_at, monkeypatch, code):
+def test_a_failed_write_is_an_error_and_leaves_the_checkpoint_whole(monkeypatch, code):
     def refuse(source, target, replace=os.replace):
         if str(target).endswith("last.ckpt"):
             raise OSError(code, os.strerror(code))
@@ -155,26 +146,4 @@ def test_a_resumed_run_keeps_its_wandb_id():
     run = Run("run")
     signalled(run, signal.SIGTERM, run.last_checkpoint, more=["logger=wandb"])
     succeed(*TRAIN, *QUICK, *LONG, "logger=wandb", "hydra.run.dir=run")
-    assert [file.name for file in run.folder.glob("wandb/offline*/*.wandb")] == [f"run-{run.origin()['id']}.wandb"] * 2
-
-
-def test_a_finished_format_1_folder_evaluates_and_predicts():
-    run = Run(shutil.copytree(ROOT / "tests/fixtures/format1/finished", "run"))
-    assert tailfocus("evaluate", "run", "--out", "scores.json").status == 0
-    assert Path("scores.json").read_text().count(str(run.metrics()["test_adjusted"]["confusion"])) >= 1
-    Image.fromarray(digits().sets["test"].images()[0, ..., 0]).save("zero.png")
-    assert tailfocus("predict", "run", "zero.png", "--raw", "--out", "out.csv").status == 0
-    _, label, confidence, *_ = Path("out.csv").read_text().splitlines()[1].split(",")
-    expected = torch.from_numpy(np.load(run.predictions_file)["logits"][0]).softmax(0)
-    assert (int(label), float(confidence)) == (expected.argmax(), pytest.approx(expected.max().item(), abs=1e-4))
-    assert tailfocus("compare", "run").status == 0
-
-
-def test_a_stopped_format_1_folder_resumes():
-    run = Run(shutil.copytree(ROOT / "tests/fixtures/format1/stopped", "run"))
-    finished = Run(ROOT / "tests/fixtures/format1/finished")
-    assert tailfocus("resume", "run").status == 0
-    assert run.history()[:2] == finished.history()[:2]
-    # Another processor rounds differently.
-    losses = [[row["train/loss"] for row in each.history()] for each in (run, finished)]
-    assert losses[0] == pytest.approx(losses[1], rel=0.02)
+    assert [file.name for file in run.folder.glob("wandb/offline*/*.wandb")] == [f"run-{run.origin().id}.wandb"] * 2

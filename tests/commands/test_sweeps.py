@@ -7,8 +7,8 @@ import pytest
 import yaml
 from product import QUICK, TRAIN, assert_same_run, snapshot, succeed, tailfocus, train
 
-from tailfocus.build import data
 from tailfocus.classifier import Classifier
+from tailfocus.config import data
 from tailfocus.runs import find_runs
 
 SMALL = [*QUICK, "model.widths=[8]", "hydra.sweep.dir=sweep"]
@@ -50,7 +50,7 @@ def test_the_preset_runs_cross_entropy_once_a_seed():
     assert sorted(row["settings"] for row in table()) == sorted(["loss=ce", "loss=logit_adjusted", *focal])
     runs = find_runs(["sweep"])
     assert len(runs) == 8
-    assert_same_run(runs[-1], train("again", *shlex.split(runs[-1].origin()["command"])[2:]))
+    assert_same_run(runs[-1], train("again", *shlex.split(runs[-1].origin().command)[2:]))
 
 
 def test_joblib_runs_jobs_side_by_side_with_the_same_results():

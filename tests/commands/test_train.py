@@ -4,14 +4,16 @@ import json
 import os
 import shlex
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hypothesis import given
 from hypothesis import strategies as st
-from product import QUICK, TRAIN, assert_same_run, attempt, process, succeed, tailfocus, train, write_images
+from product import QUICK, TRAIN, assert_same_run, attempt, process, succeed, swap, tailfocus, train, write_images
 from sklearn.metrics import balanced_accuracy_score
 
 from tailfocus.config.overrides import job_name, quoted
@@ -27,12 +29,12 @@ def test_a_run_prints_its_table_and_folder_and_no_noise(tmp_path):
     assert outcome.out.endswith(f"Run folder: {folder}\n")
 
 
-def test_the_run_folder_is_format_1(digits_run):
+def test_the_run_folder_has_its_documented_files(digits_run):
     names = {str(file.relative_to(digits_run.folder)) for file in digits_run.folder.rglob("*")}
     fixed = {"config.yaml", "history.csv", "report.html", "checkpoints/last.ckpt", "checkpoints/best.ckpt"}
     assert names >= fixed
     metrics = json.loads((digits_run.folder / "metrics.json").read_text(), parse_constant=pytest.fail)
-    assert (metrics["format"], metrics["train_counts"][::9], len(digits_run.history())) == (1, [112, 12], 4)
+    assert (metrics["format"], metrics["train_counts"][::9], len(digits_run.history())) == (2, [112, 12], 4)
     assert "${" not in digits_run.config_file.read_text()
     saved = np.load(digits_run.folder / "predictions.npz")
     shift = metrics["correction"]["tau"] * np.log(metrics["train_counts"])
@@ -42,7 +44,7 @@ def test_the_run_folder_is_format_1(digits_run):
 
 
 def test_the_recorded_command_reproduces_the_run(digits_run):
-    assert_same_run(digits_run, train("again", *shlex.split(digits_run.origin()["command"])[2:]))
+    assert_same_run(digits_run, train("again", *shlex.split(digits_run.origin().command)[2:]))
 
 
 @pytest.mark.parametrize(
@@ -64,7 +66,20 @@ def test_the_recorded_command_reproduces_the_run(digits_run):
         ("trainer.precision=8", "precision"),
         ("trainer.devices=0", "devices"),
         ("trainer.strategy=ddp_spawn", "auto or ddp"),
-        ("+trainer.accumulate_grad_batches=2", "data.batch_size"),
+        ("+trainer.accumulate_grad_batches=0", "at least 1"),
+        ("+trainer.gradient_clip_algorithm=value", "without trainer.gradient_clip_val"),
+        ("+trainer.limit_test_batches=1", "scored whole"),
+        ("+trainer.no_such_thing=1", "no_such_thing"),
+        ("+ckpt_path=last.ckpt", "tailfocus resume"),
+        ("+no_such_key=/no/such/run", "nothing reads no_such_key"),
+        ("model.widths=8", "a list such as [8]"),
+        ("loss.alpha=[1,2]", "weight"),
+        ("loss._target_=no.such.Loss", "no.such.Loss"),
+        ("schedule.warmup=5", "fraction of training"),
+        ("optimizer.momentum=0", "momentum"),
+        ("callbacks=early_stopping data.val_fraction=0", "no validation data"),
+        ("callbacks=early_stopping callbacks.early_stopping.monitor=test/nll", "chooses nothing"),
+        ("+trainer.callbacks=[{_target_:pytorch_lightning.callbacks.StochasticWeightAveraging,swa_lrs:0.1}]", "=ema"),
         ("optimizer.lr=-1", "lr must be above 0"),
         ("seed=-1", "seed"),
         ("seed=null", "seed"),
@@ -88,6 +103,42 @@ def test_bad_input_is_one_line_and_leaves_nothing(overrides, message):
 def test_hydra_full_error_shows_the_traceback(monkeypatch):
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
     assert "Traceback" in attempt("run", "loss.gamma=-1").err
+
+
+@pytest.mark.parametrize("name", ["FailsAtOnce", "FailsLater"])
+def test_an_error_in_the_users_own_code_keeps_its_traceback(name):
+    outcome = attempt("run", *swap("loss", f"own_parts.{name}"))
+    assert outcome.status == 1
+    assert all(text in outcome.err for text in ("Traceback", "own_parts.py", "ValueError: a slip of my own"))
+
+
+def test_an_error_as_the_users_module_loads_keeps_its_traceback(tmp_path, monkeypatch):
+    Path("my_loss.py").write_text("import math\nmath.sqrt(-1)\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert 'my_loss.py", line 2' in attempt("run", "loss._target_=my_loss.Loss").err
+
+
+def test_a_key_that_the_config_interpolates_counts_as_read():
+    assert train("run", "+strength=3", "loss.gamma=${strength}").config()["loss"]["gamma"] == 3
+    assert tailfocus("train", *QUICK, "+name=mine", "hydra.run.dir=runs/${name}").status == 0
+    assert Run("runs/mine").finished
+
+
+def test_a_run_names_its_device_and_precision_and_records_them():
+    outcome = attempt("run", "trainer.precision=32")
+    assert "cpu in 32-true" in outcome.err.splitlines()[0]
+    assert "Trained on cpu, in 32-true." in outcome.out
+    assert Run("run").metrics().items() >= {"device": "cpu", "precision": "32-true"}.items()
+
+
+def test_torchs_warning_of_an_old_driver_shows(monkeypatch):
+    def is_available():
+        warnings.warn_explicit("The NVIDIA driver is too old", UserWarning, "__init__.py", 1, module="torch.cuda")
+        return False
+
+    monkeypatch.setattr(torch.cuda, "is_available", is_available)
+    with pytest.warns(UserWarning, match="driver is too old"):
+        assert attempt("run", "trainer.accelerator=auto").status == 0
 
 
 def test_divergence_stops_the_run_and_names_the_epoch():

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from product import config, options
 
-from tailfocus.build.calls import make
-from tailfocus.data.augment import CropFlip, Strong, to_float
-from tailfocus.data.loader import in_order
+from tailfocus.config.instantiate import build
+from tailfocus.data.augment import CropFlip, Strong
+from tailfocus.data.loader import once_each
 from tailfocus.data.mixing import Mixing
 from tailfocus.data.module import ImageData
-from tailfocus.data.sampling import Sampling
+from tailfocus.data.sampling import Sampling, classes_in_turn
 from tailfocus.data.sets import ImageSet, Splits
 
 CPU = torch.device("cpu")
@@ -21,11 +21,11 @@ def batches(sizes, q=0.0, mixing=None, batch_size=50):
     labels = np.repeat(np.arange(len(sizes)), sizes)
     images = np.broadcast_to(labels.astype(np.uint8)[:, None, None], (len(labels), 16, 16))
     splits = Splits([*map(str, range(len(sizes)))], {"train": ImageSet.of(images, labels)})
-    return ImageData(splits, to_float, Sampling(q), mixing, batch_size, seed=0)
+    return ImageData(splits, batch_size, Sampling(q), mixing)
 
 
 def noise(*shape):
-    return torch.randint(1, 256, shape, dtype=torch.uint8)
+    return torch.randint(1, 256, shape).permute(0, 3, 1, 2) / 255
 
 
 @pytest.mark.parametrize("name", options("augment"))
@@ -33,17 +33,17 @@ def noise(*shape):
 def test_every_augmentation_keeps_shape_and_range(name, shape):
     images = noise(6, *shape)
     before = images.clone()
-    out = make("augment", config(f"augment={name}")["augment"])(images)
-    assert out.shape == to_float(images).shape
+    out = build("augment", config(f"augment={name}")["augment"])(images)
+    assert out.shape == images.shape
     assert 0 <= out.min() <= out.max() <= 1
     assert images.equal(before)
-    assert out.equal(to_float(images)) == (name == "none")
+    assert out.equal(images) == (name == "none")
 
 
 @pytest.mark.parametrize("flip", [False, True])
 def test_crop_and_flip_gives_every_padded_crop_and_nothing_else(flip):
     image = noise(1, 8, 10, 3)
-    padded = F.pad(to_float(image)[0], (1, 1, 1, 1))
+    padded = F.pad(image[0], (1, 1, 1, 1))
     crops = [padded[:, y : y + 8, x : x + 10] for y in range(3) for x in range(3)]
     crops += [crop.flip(2) for crop in crops] if flip else []
     made = CropFlip(1 / 8, flip)(image.expand(400, -1, -1, -1))
@@ -52,7 +52,7 @@ def test_crop_and_flip_gives_every_padded_crop_and_nothing_else(flip):
 
 def test_strong_with_everything_off_changes_nothing():
     images = noise(4, 9, 12, 3)
-    torch.testing.assert_close(Strong(0, False, 0, 0, 0, 0)(images), to_float(images))
+    torch.testing.assert_close(Strong(0, False, 0, 0, 0, 0)(images), images)
 
 
 @pytest.mark.parametrize("name", options("augment"))
@@ -74,10 +74,10 @@ def test_the_stated_prior_is_what_training_sees(q, mixing):
     data, seen = batches([900, 90, 10], q, mixing), torch.zeros(3)
     for epoch in range(10):
         for index in data.plan(epoch, 0, 1):
-            _, targets = data.prepare(
-                torch.from_numpy(data.train.images(index)), torch.from_numpy(data.train.labels[index])
+            labels = torch.from_numpy(data.train.labels[index])
+            seen += (
+                mixing(noise(len(index), 16, 16, 1), labels, 3)[1].sum(0) if mixing else labels.bincount(minlength=3)
             )
-            seen += targets.sum(0) if mixing else targets.bincount(minlength=3)
     np.testing.assert_allclose(seen / seen.sum(), data.seen_counts() / 1000, atol=0.015)
     if not mixing:
         np.testing.assert_allclose(data.seen_counts() / data.seen_counts()[0], np.array([1, 0.1, 1 / 90]) ** (1 - q))
@@ -101,14 +101,36 @@ def test_balanced_ranks_draw_different_images_half_and_half():
 @given(st.integers(1, 600), st.integers(1, 4))
 def test_evaluation_counts_every_image_once(size, world):
     data = ImageSet.of(np.zeros((size, 16, 16), np.uint8), np.arange(size))
-    loaders = [in_order(data, (16, 16), CPU, rank, world) for rank in range(world)]
+    loaders = [once_each(data, (16, 16), CPU, rank=rank, world=world) for rank in range(world)]
     assert len({len(list(loader)) for loader in loaders}) == 1
-    assert sorted(label for loader in loaders for _, labels in loader for label in labels.tolist()) == list(range(size))
+    assert [label for loader in loaders for _, labels in loader for label in labels.tolist()] == list(range(size))
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_resident_and_streamed_batches_are_equal(device):
-    data = ImageSet.of(noise(1500, 8, 8, 3).numpy(), np.arange(1500))[::-1].compact()[np.arange(1, 1500)]
-    resident, streamed = in_order(data, (8, 8), torch.device(device)), in_order(data, (8, 8), torch.device(device))
+    data = ImageSet.of(np.random.default_rng(0).integers(256, size=(1500, 8, 8, 3), dtype=np.uint8), np.arange(1500))[
+        ::-1
+    ].compact()[np.arange(1, 1500)]
+    resident, streamed = once_each(data, (8, 8), torch.device(device)), once_each(data, (8, 8), torch.device(device))
     resident.images, streamed.images = resident._upload(), None
     torch.testing.assert_close([*resident], [*streamed])
+
+
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=60))
+def test_classes_take_turns(labels):
+    labels = np.array(labels)
+    order = classes_in_turn(labels)
+    assert sorted(order) == list(range(len(labels)))
+    for end in range(1, len(labels)):
+        taken, left = np.bincount(labels[order[:end]], minlength=6), np.unique(labels[order[end:]])
+        assert taken.max() - taken[left].min() <= 1
+
+
+def test_the_data_module_works_without_a_trainer():
+    loader = batches([70, 30]).train_dataloader()
+    first, second = ([labels.tolist() for _, labels in loader] for _ in range(2))
+    images, labels = next(iter(loader))
+    assert (images.shape, images.dtype) == ((50, 1, 16, 16), torch.float32)
+    torch.testing.assert_close(images[:, 0, 0, 0], labels / 255)
+    assert first != second
+    assert np.bincount(np.ravel(first)).tolist() == np.bincount(np.ravel(second)).tolist() == [70, 30]

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from product import config, serving, train
 
-from tailfocus.build.data import load_splits
+from tailfocus.config.data import load_data
 from tailfocus.data import cifar
 from tailfocus.errors import BadInput
 
@@ -85,7 +85,7 @@ def test_a_damaged_archive_is_named(server, tmp_path):
 
 @needs_cifar
 def test_the_real_split_is_the_published_one():
-    data, _ = load_splits(config(f"data.root={REAL}", "data.val_fraction=0"), "test")
+    data, _ = load_data(config(f"data.root={REAL}", "data.val_fraction=0")["data"])
     assert data.counts() == [5000, 2997, 1796, 1077, 645, 387, 232, 139, 83, 50]
     assert sum(int(name[len("train[") : -1]) for name in data.sets["train"].names) == 309_748_569
 

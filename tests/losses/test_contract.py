@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from product import config, options, succeed
 
-from tailfocus.build.calls import make
+from tailfocus.config import instantiate
 from tailfocus.errors import BadInput
 from tailfocus.losses import FocalLoss, FocalLossAlt, SoftmaxFocalLoss
 
@@ -19,7 +19,7 @@ WEIGHT = [1.0, 2.0, 5.0, 0.5]
 
 
 def build(name, classes=4, **changes):
-    return make("loss", NODES[name] | changes, counts=[1 + 1000 // (c + 1) ** 2 for c in range(classes)])
+    return instantiate.build("loss", NODES[name] | changes, counts=[1 + 1000 // (c + 1) ** 2 for c in range(classes)])
 
 
 @every_loss

@@ -171,8 +171,9 @@ def test_class_balanced_weights_match_the_paper():
 
 def test_deferred_weights_are_equal_until_their_start():
     weighting = class_balanced(COUNTS, start=0.8)
-    assert weighting.at(0.79).tolist() == [1, 1, 1]
-    assert weighting.at(0.8).equal(class_balanced_weights(COUNTS))
+    assert [weighting.applies_to(step, 100) for step in (79, 80)] == [False, True]
+    assert weighting.applies_to(0, 1)
+    assert weighting.weights.equal(class_balanced_weights(COUNTS))
 
 
 @pytest.mark.parametrize("build", [class_balanced_weights, inverse_weights, LDAMLoss, LogitAdjustedLoss, VSLoss])

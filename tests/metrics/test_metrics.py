@@ -1,4 +1,5 @@
 import json
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -8,11 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
-from tailfocus.metrics.correction import Chooser, fit_temperature
+from tailfocus.errors import Diverged
+from tailfocus.metrics import scores
+from tailfocus.metrics.correction import TauChooser, fit_temperature
 from tailfocus.metrics.prior import log_prior
-from tailfocus.metrics.scores import score
 
 COUNTS = [1000, 100, 10]
+
+
+def score(*arguments):
+    return asdict(scores.score(*arguments))
 
 
 @given(st.integers(0, 999), st.integers(2, 7), st.integers(1, 60))
@@ -37,9 +43,9 @@ def test_scores_equal_scikit_learns(seed, classes, size):
 
 
 def test_a_class_with_no_images_is_undefined_not_zero():
-    scores = score(F.one_hot(torch.tensor([0, 2, 1, 1])).float(), torch.tensor([0, 0, 1, 1]), [101, 20, 19])
-    assert scores["per_class"]["recall"] == [0.5, 1, None]
-    assert [scores[key] for key in ("balanced_accuracy", "many", "medium", "few")] == [0.75, 0.5, 1, None]
+    found = score(F.one_hot(torch.tensor([0, 2, 1, 1])).float(), torch.tensor([0, 0, 1, 1]), [101, 20, 19])
+    assert found["per_class"]["recall"] == [0.5, 1, None]
+    assert [found[key] for key in ("balanced_accuracy", "many", "medium", "few")] == [0.75, 0.5, 1, None]
 
 
 def test_a_confidence_of_one_does_not_upset_calibration():
@@ -47,12 +53,12 @@ def test_a_confidence_of_one_does_not_upset_calibration():
 
 
 def test_nan_logits_give_no_score():
-    with pytest.raises(FloatingPointError):
+    with pytest.raises(Diverged):
         score(torch.full((2, 2), torch.nan), torch.tensor([0, 1]), [1, 1])
 
 
 def test_above_1000_classes_there_is_no_matrix():
-    assert "confusion" not in score(torch.randn(3, 1001), torch.arange(3), [1] * 1001)
+    assert score(torch.randn(3, 1001), torch.arange(3), [1] * 1001)["confusion"] is None
 
 
 def bayes(size=9000):
@@ -64,14 +70,14 @@ def bayes(size=9000):
 @pytest.mark.parametrize("bias", [0, 0.5, 1])
 def test_tau_undoes_as_much_prior_as_the_logits_hold(bias):
     logits, labels = bayes()
-    tau, _ = Chooser(COUNTS, [3000] * 3, default=1).choose(logits + bias * log_prior(COUNTS), labels)
-    assert tau == pytest.approx(bias, abs=0.11)
+    correction, _ = TauChooser().choose(logits + bias * log_prior(COUNTS), labels, COUNTS)
+    assert correction.tau == pytest.approx(bias, abs=0.11)
 
 
 def test_too_few_images_choose_nothing():
     logits, labels = bayes(30)
-    chooser = Chooser(COUNTS, [100, 10, 9], default=0.77)
-    assert (chooser.choose(logits, labels)[0], chooser.source) == (0.77, "default")
+    correction, _ = TauChooser(default=0.77).choose(logits[:-1], labels[:-1], COUNTS)
+    assert (correction.tau, correction.source) == (0.77, "default")
 
 
 def test_the_temperature_restores_true_probabilities():

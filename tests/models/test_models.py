@@ -2,12 +2,12 @@ import pytest
 import torch
 from product import config, options
 
-from tailfocus.build.network import make_network
-from tailfocus.optim.optimizers import groups
+from tailfocus.config.network import make_model, make_network
+from tailfocus.optim.groups import parameter_groups
 
 
 def network(*overrides, shape=(32, 32, 3), **head):
-    return make_network(config(*overrides), shape, 10, fresh=False, **head)
+    return make_network(make_model(config(*overrides), shape, 10, download=False), **head)
 
 
 @pytest.mark.parametrize("name", options("model"))
@@ -32,14 +32,14 @@ def test_a_cosine_head_ignores_the_length_of_features():
 
 def test_the_heads_bias_never_decays():
     model = network(bias=-2.0)
-    (spared,) = [group for group in groups(model, 0.1, 1e-3, decay_norms=True) if not group["weight_decay"]]
+    (spared,) = [group for group in parameter_groups(model, 0.1, 1e-3, decay_norms=True) if not group["weight_decay"]]
     assert [id(parameter) for parameter in spared["params"]] == [id(model.head.bias)]
     assert model.head.bias.tolist() == [-2] * 10
 
 
 @pytest.mark.parametrize(("name", "mean"), [("vit_tiny_patch16_224", 0.5), ("mobilenetv3_small_050", 0.485)])
 def test_timm_models_bring_their_normalisation_and_take_our_size(name, mean):
-    model = network("model=timm", f"model.name={name}", "data.size=64", mean=[0.0] * 3).eval()
+    model = network("model=timm", f"model.name={name}", "data.size=64").eval()
     assert model.mean.flatten()[0] == pytest.approx(mean)
     assert model(torch.rand(2, 3, 32, 32)).shape == (2, 10)
 
@@ -50,3 +50,13 @@ def test_a_frozen_backbone_keeps_its_statistics_too():
     model(torch.rand(2, 3, 32, 32)).sum().backward()
     torch.testing.assert_close(model.backbone.state_dict(), before, rtol=0, atol=0)
     assert [name for name, each in model.named_parameters() if each.grad is not None] == ["head.weight", "head.bias"]
+
+
+@pytest.mark.parametrize(("device", "channels_last"), [("cpu", True), ("cuda", True), ("mps", False)])
+def test_a_mac_trains_channels_first(device, channels_last):
+    model, layouts = network(device=device), []
+    norms = [layer for layer in model.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
+    for norm in norms:
+        norm.register_forward_pre_hook(lambda _, inputs: layouts.append(not inputs[0].is_contiguous()))
+    model(torch.rand(2, 32, 32, 3).permute(0, 3, 1, 2))
+    assert layouts == [channels_last] * len(norms)

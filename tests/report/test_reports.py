@@ -12,6 +12,7 @@ import yaml
 from product import succeed, tailfocus, train
 from scipy import stats
 
+from tailfocus.config.options import option_names
 from tailfocus.report.run_charts import recall_interval
 from tailfocus.runs import Run
 
@@ -28,8 +29,9 @@ def fake(digits_run):
         run.folder.mkdir(parents=True)
         config |= {"seed": seed, "loss": loss if "_target_" in loss else config["loss"] | loss}
         metrics["score"], metrics["test_adjusted"]["balanced_accuracy"] = score, test
+        origin = {"splits": data, "options": option_names(config, digits_run.origin().options)}
         run.config_file.write_text(yaml.safe_dump(config))
-        run.origin_file.write_text(json.dumps(digits_run.origin() | {"splits": data}))
+        run.origin_file.write_text(json.dumps(json.loads(digits_run.origin_file.read_text()) | origin))
         run.metrics_file.write_text(json.dumps(metrics))
         return run
 
@@ -65,10 +67,10 @@ def test_groups_are_ranked_by_validation_and_paired_by_seed(fake):
 
 
 def test_the_default_baseline_has_every_switch_off():
-    for name, override in enumerate(("sampling=balanced", "seed=0", "augment=none")):
+    for name, override in enumerate(("sampling=balanced", "seed=0", "augment=none", "callbacks=ema")):
         train(f"runs/{name}", "loss=ce", "trainer.max_epochs=1", override)
     rows, _ = compared()
-    assert {row["settings"] for row in rows} == {"plain", "sampling=balanced", "augment=none"}
+    assert {row["settings"] for row in rows} == {"plain", "sampling=balanced", "augment=none", "callbacks=ema"}
     assert {row["baseline"] for row in rows} == {"plain"}
 
 

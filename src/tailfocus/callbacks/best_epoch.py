@@ -46,7 +46,7 @@ class BestEpoch(pl.Callback):
         """After `fit`: let the last weights compete, load the winner into `module`, and return it."""
         # Lightning has moved on to an epoch that never runs. What is logged from here on belongs to the last one.
         epochs: Any = trainer.fit_loop.epoch_progress.current
-        epochs.processed -= 1
+        epochs.completed = epochs.processed - 1
 
         if trainer.enable_validation and self._scored_at_step != trainer.global_step:
             trainer.validate(module, datamodule=data, verbose=False)

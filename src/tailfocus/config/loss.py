@@ -19,6 +19,8 @@ def make_criterion(config: Config, counts: list[int]) -> Any:
     """The loss, for classes with `counts` training images."""
     target = locate("loss", config["loss"])
     arguments = dict(target.keywords)
+    if isinstance(arguments.get("alpha"), list):
+        raise BadInput("loss.alpha is one number; for one a class, use +loss.weight=[...] or a weighting")
     is_stock = target.func.__module__.startswith("torch.nn.")
     if is_stock:
         _check_stock_loss(target.func, config)

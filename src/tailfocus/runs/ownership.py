@@ -7,7 +7,7 @@ from tailfocus.config.overrides import deciding
 from tailfocus.config.request import PROGRAM, Request
 from tailfocus.config.settings import HARDWARE, Config, differences, targets, with_hardware_of
 from tailfocus.config.trust import check_trusted
-from tailfocus.errors import BadInput
+from tailfocus.errors import BadInput, note
 from tailfocus.runs.folder import Refused, Run
 
 
@@ -37,6 +37,8 @@ def settings_to_use(run: Run, request: Request) -> Config:
         check_trusted(stored, trust=targets(request.config))
     if "root" in request.config["data"]:  # the same words may mean other data, from another working folder
         stored["data"]["root"] = request.config["data"]["root"]
+    if changed := differences(stored, request.config):
+        note(f"This run keeps the settings that it was started with ({'; '.join(changed)}).")
     return with_hardware_of(request.config, stored)
 
 

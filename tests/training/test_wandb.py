@@ -6,11 +6,13 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
-from product import QUICK, ROOT, TRAIN, snapshot, succeed
+from product import QUICK, ROOT, TRAIN, snapshot, succeed, train
 from wandb_server import KEY, wandb_server
 
-from tailfocus.engine.tracking import scalars
+from tailfocus.metrics.names import named_scores
+from tailfocus.metrics.scores import score
 from tailfocus.runs import Run, find_runs
 
 WANDB = [sys.executable, "-m", "wandb"]
@@ -26,10 +28,10 @@ def read_back(run, kind):
 def test_three_seeds_are_three_whole_runs_in_one_group():
     outcome = succeed(*LOGGED, "-m", "seed=0,1,2", "hydra.sweep.dir=sweep")
     runs = find_runs(["sweep"])
-    assert outcome.err.count("wandb sync") == len({run.origin()["id"] for run in runs}) == 3
+    assert outcome.err.count("wandb sync") == len({run.origin().id for run in runs}) == 3
     for seed, run in enumerate(runs):
         (header,), metrics = read_back(run, "run"), run.metrics()
-        assert (header["run_group"], header["run_id"]) == ("sweep", run.origin()["id"])
+        assert (header["run_group"], header["run_id"]) == ("sweep", run.origin().id)
         assert f"seed={seed}" in header["display_name"]
         logged = header["config"]["update"]
         assert logged.items() >= run.config().items()
@@ -37,6 +39,8 @@ def test_three_seeds_are_three_whole_runs_in_one_group():
 
     rows = [record["item"] for record in read_back(run, "history")]
     assert [row["epoch"] for row in rows if "val/recall/7" in row] == [0, 1]
+    assert [row["epoch"] for row in rows if "val/score" in row] == [0, 1]
+    assert {row["epoch"] for row in rows if "epoch" in row} == {0, 1}
     (final,) = (row for row in rows if "score" in row)
     assert final["score"] == metrics["score"]
     for block in ("test", "test_adjusted"):
@@ -99,5 +103,24 @@ def test_wandb_is_imported_only_for_its_logger():
 
 
 def test_a_slash_in_a_class_name_makes_no_section_and_no_clash():
-    found = scalars("val", {"per_class": {"recall": [0.1, 0.2, None]}}, ["a/b", "a%2Fb", "c"])
-    assert found == {"val/recall/a%2Fb": 0.1, "val/recall/a%252Fb": 0.2}
+    scores = score(torch.eye(3)[[0, 0]], torch.tensor([0, 1]), [1, 1, 1])
+    named = named_scores(scores, ["a/b", "a%2Fb", "c"])
+    assert {name: named[name] for name in named if "recall" in name} == {"recall/a%2Fb": 1, "recall/a%252Fb": 0}
+
+
+def test_tensorboard_gets_the_scores_of_every_epoch_and_the_results():
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    run = train("run", "logger=tensorboard")
+    events = EventAccumulator(str(run.folder / "tensorboard")).Reload()
+    for name in ("train/loss", "val/score"):
+        assert [each.value for each in events.Scalars(name)] == pytest.approx([row[name] for row in run.history()])
+    assert len(events.Scalars("val/recall/9")) == 2
+    assert events.Scalars("score")[0].value == pytest.approx(run.results().score)
+
+
+def test_a_logger_can_be_added_or_all_turned_off_as_in_lightning():
+    train("added", "+trainer.logger={_target_:pytorch_lightning.loggers.CSVLogger,name:mine}")
+    assert "val/score" in Path("added/mine/version_0/metrics.csv").read_text()
+    train("off", "logger=csv", "+trainer.logger=false")
+    assert sorted(path.name for path in Path().glob("*/*") if path.is_dir()) == ["checkpoints", "checkpoints", "mine"]

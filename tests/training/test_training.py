@@ -4,19 +4,11 @@ import json
 
 import numpy as np
 import pytest
-import pytorch_lightning as pl
 import torch
-from product import QUICK, assert_same_run, config, options, train, weights
+from product import assert_same_run, config, options, train, weights
 
-from tailfocus.build.data import load_splits
-from tailfocus.build.training import default_tau, make_module
-from tailfocus.optim.schedules import Cosine, Linear, Steps
-from tailfocus.metrics.correction import Chooser
-
-
-def module(*overrides):
-    settings = config(*QUICK, *overrides)
-    return make_module(settings, load_splits(settings, "test")[0], torch.device("cpu"), fresh=True)
+from tailfocus.metrics.correction import Choice, TauChooser
+from tailfocus.metrics.results import Correction
 
 
 def test_the_same_seed_gives_the_same_run_and_another_does_not():
@@ -103,12 +95,13 @@ def test_deferred_weights_change_nothing_before_their_start():
     ],
 )
 def test_the_default_tau_is_what_training_leaves_uncorrected(overrides, tau):
-    assert default_tau(module(*overrides.split())) == tau
+    run = train("run", *overrides.split(), "data.val_fraction=0.03", "debug=one_batch", "trainer.max_epochs=1")
+    assert (run.results().correction.tau, run.results().correction.source) == (tau, "default")
 
 
 def test_last_checkpoint_advances_when_the_score_peaks_at_epoch_0(monkeypatch):
     scores = iter([0.9, 0.5, 0.4, 0.3, 0.9])
-    monkeypatch.setattr(Chooser, "choose", lambda *_: (0.0, next(scores)))
+    monkeypatch.setattr(TauChooser, "choose", lambda *_: Choice(Correction(0.0, 1.0, "validation"), next(scores)))
     run = train("run", "trainer.max_epochs=4")
     last, best = (torch.load(file, weights_only=True) for file in (run.last_checkpoint, run.best_checkpoint))
     assert (last["epoch"], last["global_step"], best["epoch"], run.metrics()["selected_epoch"]) == (3, 32, 0, 0)
@@ -148,6 +141,10 @@ def test_too_little_validation_data_takes_the_last_epoch_and_the_default(monkeyp
         ("data.batch_size=4096", 2),
         ("trainer.max_steps=11", 11),
         ("trainer.check_val_every_n_epoch=5", 16),
+        ("+trainer.accumulate_grad_batches=3", 6),
+        ("+trainer.fast_dev_run=true logger=csv", 1),
+        ("+trainer.val_check_interval=0.5 +trainer.enable_model_summary=true", 16),
+        ("+trainer.limit_val_batches=0", 16),
         ("trainer.gradient_clip_val=0.1 trainer.precision=32 trainer.num_sanity_val_steps=2", 16),
         ("trainer.precision=bf16-mixed loss.reduction=sum optimizer.lr=0.001 +loss.weight=[1,1,1,1,1,2,2,2,2,2]", 16),
     ],
@@ -159,21 +156,6 @@ def test_lightnings_arguments_hold(overrides, steps):
 def test_a_users_callback_can_stop_on_the_score():
     stopper = "{_target_:pytorch_lightning.callbacks.EarlyStopping,monitor:val/score,mode:max,min_delta:1,patience:2}"
     assert len(train("run", f"+trainer.callbacks=[{stopper}]", "trainer.max_epochs=9").history()) == 3
-
-
-def test_evaluation_is_float32_under_mixed_precision():
-    seen, classifier = set(), module()
-    classifier.network.backbone.register_forward_hook(lambda layer, _, out: seen.add((layer.training, out.dtype)))
-    bare = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "accelerator": "cpu"}
-    pl.Trainer(max_epochs=1, precision="bf16-mixed", **bare).fit(classifier, datamodule=classifier.data)
-    assert seen == {(True, torch.bfloat16), (False, torch.float32)}
-
-
-def test_schedules_are_fractions_of_training():
-    published = Steps(warmup=0.025)
-    assert [published.factor(epoch, 200) for epoch in (0, 4, 159, 160, 180)] == pytest.approx([0.2, 1, 1, 0.01, 1e-4])
-    assert [Linear(0).factor(1, 4), Cosine(0).factor(1, 3)] == pytest.approx([0.75, 0.75])
-    assert [schedule().factor(0, 1) for schedule in (Linear, Cosine, Steps)] == [1, 1, 1]
 
 
 def test_an_overfitted_batch_is_learned():
@@ -210,17 +192,3 @@ def test_an_option_on_the_command_line_inherits_nothing_from_an_overlay():
 def test_whole_number_rates_are_not_truncated():
     history = train("run", "optimizer.lr=1", "optimizer.matrix_lr_ratio=1", "loss.gamma=5").history()
     assert 0 < history[-1]["lr"] < history[0]["lr"] < 1
-
-
-@pytest.mark.parametrize("name", options("optimizer"))
-def test_an_overflow_in_float16s_first_step_is_skipped_cleanly(name):
-    def weights_after(factors):
-        classifier, scaler = module(f"optimizer={name}"), torch.amp.GradScaler("cpu")
-        for factor in factors:
-            scaler.scale(factor * sum(each.square().sum() for each in classifier.parameters())).backward()
-            scaler.step(classifier.optimizer)
-            scaler.update()
-            classifier.optimizer.zero_grad()
-        return classifier.state_dict()
-
-    torch.testing.assert_close(weights_after([torch.inf, 1]), weights_after([1]))
