@@ -19,6 +19,11 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
+def run_block(block):
+    exec(block, names := {})
+    return names
+
+
 def test_the_examples_of_extending_work_as_written():
     shutil.copytree(ROOT / "conf", "conf")
     shutil.copy(ROOT / "train.py", ".")
@@ -45,10 +50,8 @@ def test_the_examples_of_own_data_work_as_written(photos):
 
 
 def test_the_examples_of_the_library_work_as_written():
-    found = {}
-    for block in blocks("losses.md", "python"):
-        exec(block, found)
-    assert (found["logits"].grad.shape, found["dx"].shape) == ((8, 10), (2, 64))
+    first, binary, numpy = (run_block(block) for block in blocks("losses.md", "python"))
+    assert (first["logits"].grad.shape, binary["logits"].shape, numpy["dx"].shape) == ((8, 10), (8,), (2, 64))
 
 
 def test_links_between_pages_hold():

@@ -47,6 +47,11 @@ class Foreign(pl.LightningModule):
         return [optimizer], [{"scheduler": lr_scheduler.ExponentialLR(optimizer, 0.9), "interval": "step"}]
 
 
+class Inverting(Foreign):
+    def on_after_batch_transfer(self, batch, dataloader_idx):
+        return 1 - batch[0], batch[1]
+
+
 def fit(strategy, make_module=Foreign, batches=loader, callbacks=list, **arguments):
     """The weights, and all that a callback saw after each step and each epoch."""
     seen = []
@@ -73,6 +78,7 @@ REPLAYED = {
     "bfloat16": {"precision": "bf16-mixed"},
     "clipped": {"gradient_clip_val": 0.1},
     "averaged": {"callbacks": lambda: [EMAWeightAveraging(decay=0.5)]},
+    "changed on the device": {"make_module": Inverting},
     "dicts": {"batches": as_dicts},
     "rate set by hand": {"callbacks": at_epoch_1(lambda run, _: run.optimizers[0].param_groups[0].update(lr=0.3))},
 }

@@ -13,6 +13,9 @@ from tailfocus.runs import Run
 
 SMALL = ["model.widths=[16]", "trainer.precision=32"]
 SPY = with_callbacks("own_parts.Spy")
+STOP_AT_ONCE = with_callbacks(
+    "pytorch_lightning.callbacks.EarlyStopping,monitor:train/loss,stopping_threshold:9,check_on_train_epoch_end:true"
+)
 SCHEDULERS = "torch.optim.lr_scheduler"
 
 
@@ -167,7 +170,7 @@ def test_without_validation_data_the_average_is_kept():
     [
         (["trainer.max_epochs=3", "trainer.check_val_every_n_epoch=2"], [1, 2]),
         (["trainer.max_steps=15", "trainer.max_epochs=9"], [0, 1]),
-        (["trainer.max_epochs=9", "trainer.check_val_every_n_epoch=9", "+trainer.max_time={seconds:0}"], [0]),
+        (["trainer.max_epochs=9", "trainer.check_val_every_n_epoch=9", STOP_AT_ONCE], [0]),
     ],
 )
 def test_the_last_weights_always_compete(overrides, validated):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import pytorch_lightning as pl
 from torch import Tensor
 
+from tailfocus.errors import BadInput
 from tailfocus.metrics.correction import MIN_PER_CLASS, enough_to_choose
 
 
@@ -44,6 +45,8 @@ class BestEpoch(pl.Callback):
 
     def select(self, trainer: pl.Trainer, module: pl.LightningModule, data: pl.LightningDataModule) -> Candidate:
         """After `fit`: let the last weights compete, load the winner into `module`, and return it."""
+        if trainer.global_step == 0:
+            raise BadInput("training was stopped before its first step, so there is nothing to keep")
         # Lightning has moved on to an epoch that never runs. What is logged from here on belongs to the last one.
         epochs: Any = trainer.fit_loop.epoch_progress.current
         epochs.completed = epochs.processed - 1

@@ -18,6 +18,7 @@ class Call:
     function: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    hook: str | None  # that it was made in, which decides how Lightning reduces a logged value
     result: Any = None
 
 
@@ -27,14 +28,15 @@ class DeferredCalls:
     Their arguments are the graph's own tensors, which every replay fills anew.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, module: pl.LightningModule) -> None:
+        self.module = module
         self.calls: list[Call] = []
 
     @contextmanager
-    def recording(self, module: pl.LightningModule) -> Iterator[None]:
+    def recording(self) -> Iterator[None]:
         """Note the calls of one step, in place of those of the step before."""
-        methods: list[tuple[object, str]] = [(module, "log"), (module, "log_dict")]
-        for part in module.modules():
+        methods: list[tuple[object, str]] = [(self.module, "log"), (self.module, "log_dict")]
+        for part in self.module.modules():
             if isinstance(part, Metric | MetricCollection):
                 methods += [(part, "update"), (part, "forward")]
         self.calls = []
@@ -47,6 +49,7 @@ class DeferredCalls:
         """Make the calls, with the values of the last replay."""
         for call in self.calls:
             args, kwargs = current_values((call.args, call.kwargs))
+            self.module._current_fx_name = call.hook
             call.result = call.function(*args, **kwargs)
 
     @contextmanager
@@ -55,7 +58,7 @@ class DeferredCalls:
         is_set_on_the_instance = name in vars(owner)
 
         def put_off(*args: Any, **kwargs: Any) -> Call:
-            call = Call(method, detached(args), detached(kwargs))
+            call = Call(method, detached(args), detached(kwargs), self.module._current_fx_name)
             self.calls.append(call)
             return call
 

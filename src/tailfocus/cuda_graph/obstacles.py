@@ -8,7 +8,7 @@ from tailfocus.cuda_graph.optimizers import is_capturable
 from tailfocus.errors import note
 
 GRAPH_DEVICES = ("cuda",)
-HOOKS_INSIDE_THE_STEP = ("on_before_backward", "on_after_backward", "on_before_optimizer_step")
+HOOKS_INSIDE_THE_STEP = ("on_before_zero_grad", "on_before_backward", "on_after_backward", "on_before_optimizer_step")
 
 
 def say_uncaptured(reason: str) -> None:
@@ -23,6 +23,8 @@ def obstacle(trainer: pl.Trainer) -> str | None:
         return f"the device is {device}"
     if not trainer.lightning_module.automatic_optimization:
         return "the module optimises by hand"
+    if is_overridden("optimizer_step", trainer.lightning_module):
+        return "the module has an optimizer_step of its own"
     if trainer.precision == "16-mixed":
         return "float16's loss scaling waits for the device"
     if trainer.accumulate_grad_batches != 1:
@@ -37,3 +39,10 @@ def obstacle(trainer: pl.Trainer) -> str | None:
             if is_overridden(hook, callback, parent=pl.Callback):
                 return f"a replay would skip {type(callback).__name__}.{hook}"
     return None
+
+
+def has_transfer_hooks(trainer: pl.Trainer) -> bool:
+    """Whether the module or the DataModule does something of its own as a batch moves to the device."""
+    owners = [trainer.lightning_module, trainer.datamodule]  # type: ignore[attr-defined]
+    hooks = ("transfer_batch_to_device", "on_after_batch_transfer")
+    return any(is_overridden(hook, owner) for owner in owners for hook in hooks)

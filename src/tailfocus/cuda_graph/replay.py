@@ -1,11 +1,11 @@
 """One captured training step, with all that has to happen in Python around each replay."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pytorch_lightning as pl
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_unflatten
 from torchmetrics import Metric, MetricCollection
 
 from tailfocus.cuda_graph.captured_step import CapturedStep, NotReplayable
@@ -28,7 +28,7 @@ class Replay:
     ) -> None:
         self.module = module
         self.optimizer = optimizer
-        self.logging = DeferredCalls()
+        self.logging = DeferredCalls(module)
         self.output: Any = None
 
         tensors, nesting = tree_flatten(batch)
@@ -36,7 +36,7 @@ class Replay:
             raise NotReplayable("a batch holds something other than tensors on the device")
 
         def step_on_tensors(*fixed: Tensor) -> None:
-            with self.logging.recording(module):
+            with self.logging.recording():
                 self.output = step(tree_unflatten(fixed, nesting))
 
         with optimizer.ready_for_capture():
@@ -44,15 +44,13 @@ class Replay:
             self.captured = CapturedStep(step_on_tensors, tensors, state)
         self.frozen_layout = self._layout()
 
-    def fits(self, batch: Any) -> bool:
-        """Whether `batch` has the shapes that were captured."""
-        return self.captured.fits(tree_leaves(batch))
-
-    def step(self, batch: Any) -> Any:
-        """Train on `batch`, and return what the step returns."""
+    def step(self, tensors: Sequence[Tensor]) -> Any:
+        """Train on a batch's `tensors`, which must fit the captured step, and return what the step returns."""
         self.optimizer.fill_rates()
-        self.captured.replay(tree_leaves(batch))
+        self.captured.replay(tensors)
         self.logging.make()
+        if isinstance(self.output, Tensor):  # Lightning copies a loss itself
+            return self.output
         return current_values(self.output)
 
     def module_changed(self) -> bool:

@@ -1,6 +1,6 @@
 """The Lightning side of graph replay."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import pytorch_lightning as pl
@@ -8,10 +8,11 @@ import torch
 from pytorch_lightning.strategies import SingleDeviceStrategy
 from torch import Tensor
 from torch.optim import Optimizer
+from torch.utils._pytree import tree_leaves
 
 from tailfocus.cuda_graph.captured_step import NotReplayable
 from tailfocus.cuda_graph.deferred import detached
-from tailfocus.cuda_graph.obstacles import obstacle, say_uncaptured
+from tailfocus.cuda_graph.obstacles import has_transfer_hooks, obstacle, say_uncaptured
 from tailfocus.cuda_graph.optimizers import ReplayedOptimizer
 from tailfocus.cuda_graph.replay import Replay
 from tailfocus.errors import BadInput, note
@@ -43,6 +44,7 @@ class CudaGraphStrategy(SingleDeviceStrategy):
         self._takes_whole_step = False  # whether `training_step` is doing the backward pass and the optimiser's step
         self._has_stepped = False
         self._has_seen_another_shape = False
+        self._has_transfer_hooks = True
 
     @property
     def parallel_devices(self) -> list[torch.device]:
@@ -61,6 +63,7 @@ class CudaGraphStrategy(SingleDeviceStrategy):
         self._enabled = True
         self._has_stepped = False
         self._has_seen_another_shape = False
+        self._has_transfer_hooks = has_transfer_hooks(self._module.trainer)
         if reason := obstacle(self._module.trainer):
             self._give_up(reason)
 
@@ -74,25 +77,28 @@ class CudaGraphStrategy(SingleDeviceStrategy):
         elif self._replay and batch_idx == 0 and self._replay.module_changed():
             self._give_up("a part of the module was changed, frozen or thawed during training")
 
-    # Lightning's step is `optimizer_step(closure)`, and the closure calls `training_step` and then `backward`.
-    # A graph does all three at once, in `training_step`, so the other two stand aside.
+    def batch_to_device(self, batch: Any, device: torch.device | None = None, dataloader_idx: int = 0) -> Any:
+        """Lightning's hooks for this take a sixth of the host's time for a replayed step, even with nothing to do."""
+        is_plain = self._replay is not None and not self._has_transfer_hooks and isinstance(batch, tuple | list)
+        if is_plain and all(isinstance(each, Tensor) and each.device == self.root_device for each in batch):
+            return batch
+        return super().batch_to_device(batch, device, dataloader_idx)
 
-    def optimizer_step(self, optimizer: Optimizer, closure: Callable[[], Any], model: Any = None, **kwargs: Any) -> Any:
+    # Lightning's step is `optimizer_step(closure)`, and the closure calls `training_step`, `zero_grad` and `backward`.
+    # A graph does all of them at once, in `training_step`, so the others stand aside.
+
+    def optimizer_step(self, optimizer: Optimizer, closure: Any, model: Any = None, **kwargs: Any) -> Any:
         # The optimiser makes its state in its first step, which therefore is an ordinary one.
         has_state = self._has_stepped or bool(optimizer.state)
         self._has_stepped = True
         if not (self._enabled and has_state):
             return super().optimizer_step(optimizer, closure, model, **kwargs)
+        closure._zero_grad_fn = closure._backward_fn = None
         self._takes_whole_step = True
         try:
             return closure()
         finally:
             self._takes_whole_step = False
-
-    def backward(self, closure_loss: Tensor, optimizer: Optimizer | None, *args: Any, **kwargs: Any) -> Tensor:
-        if self._takes_whole_step:
-            return closure_loss
-        return super().backward(closure_loss, optimizer, *args, **kwargs)
 
     def training_step(self, *args: Any, **kwargs: Any) -> Any:
         if not self._takes_whole_step:
@@ -103,8 +109,9 @@ class CudaGraphStrategy(SingleDeviceStrategy):
             self._capture(batch, other_args)
         if self._replay is None:
             return self._whole_step(*args)
-        if self._replay.fits(batch):
-            return self._replay.step(batch)
+        tensors = tree_leaves(batch)
+        if self._replay.captured.fits(tensors):
+            return self._replay.step(tensors)
         if not self._has_seen_another_shape:
             self._has_seen_another_shape = True
             note("Batches of another shape, such as an epoch's last, run without the CUDA graph.")
@@ -124,8 +131,9 @@ class CudaGraphStrategy(SingleDeviceStrategy):
             nonlocal output
             output = SingleDeviceStrategy.training_step(self, *args)
             loss = output["loss"] if isinstance(output, Mapping) else output
+            self._module.on_before_zero_grad(optimizer)
             if loss is not None:
-                SingleDeviceStrategy.backward(self, loss, optimizer)
+                self.backward(loss, optimizer)
             return loss
 
         optimizer.zero_grad()
