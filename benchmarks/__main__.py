@@ -6,10 +6,10 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, files, losses, training
+from benchmarks import commands, files, host, losses, training
 from tailfocus.data.cifar import cifar10
 
-PARTS = {"losses": losses.main} | {
+PARTS = {"losses": losses.main, "host": host.main} | {
     part.__name__: part
     for part in (
         training.epochs,

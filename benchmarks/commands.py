@@ -25,8 +25,8 @@ def after(options):
         for command in ("evaluate", f"rebalance --out new{classes}", "export --out a.onnx", "export --out a.pt2"):
             row(classes, f"`{command}`", timed(*TAILFOCUS, *command.split(), run.folder).seconds)
 
-        metrics, test, start = run.metrics(), ImageSet.of(images[12_000:], labels[12_000:]), time.perf_counter()
-        run_page("", "", metrics, run.history(), test, lambda rows, size=classes: rng.random((len(rows), size)))
+        results, test, start = run.results(), ImageSet.of(images[12_000:], labels[12_000:]), time.perf_counter()
+        run_page("", "", results, run.history(), test, lambda rows, size=classes: rng.random((len(rows), size)))
         row(classes, "`report.html`", time.perf_counter() - start)
 
         config = run.config()
@@ -35,6 +35,8 @@ def after(options):
             copy.folder.mkdir(parents=True)
             copy.origin_file.hardlink_to(run.origin_file)
             copy.metrics_file.hardlink_to(run.metrics_file)
+            if run.summary_file.exists():
+                copy.summary_file.hardlink_to(run.summary_file)
             changes = {"seed": index % 5, "loss": config["loss"] | {"gamma": index // 5 / 10}}
             copy.config_file.write_text(yaml.safe_dump(config | changes))
         row(classes, "`compare`, 200 runs", timed(*TAILFOCUS, "compare", f"many{classes}", "--out", "out").seconds)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from tailfocus.config.overrides import job_name
 from tailfocus.report.comparison_tables import markdown_table
+from tailfocus.report.text import Table
 from tailfocus.runs import Run
 
 ROOT = Path(__file__).parent.parent
@@ -124,6 +125,6 @@ page = ROOT / "docs/results.md"
 # A row that wasn't run here, such as the CPU's on a GPU machine, keeps its figures.
 earlier = {tuple(row[:2]): row for row in (text[2:-2].split(" | ") for text in page.read_text().splitlines())}
 lines = [earlier.get(tuple(row[:2]), row) if "not measured" in row else row for row in lines]
-table = markdown_table(header, lines).replace("| --- | ---: |", "| --- | --- |", 1)
+table = markdown_table(Table(header, lines)).replace("| --- | ---: |", "| --- | --- |", 1)
 page.write_text(re.sub(r"(?m)^\| Recipe \|.*\n(\|.*\n)*", lambda _: table, page.read_text()))
 print(table)
