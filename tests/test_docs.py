@@ -9,8 +9,10 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import numpy as np
 import pytest
 from product import ROOT, succeed, tailfocus
+from sklearn.metrics import top_k_accuracy_score
 
 from tailfocus.runs import Run
 
@@ -26,11 +28,27 @@ def run_block(block):
 
 def test_the_examples_of_extending_work_as_written():
     shutil.copytree(ROOT / "conf", "conf")
+    shutil.copytree(ROOT / "src", "src")
     shutil.copy(ROOT / "train.py", ".")
+    for block in blocks("extending.md", "diff"):
+        header, anchor, *added = block.splitlines(keepends=True)
+        file = Path(header.split()[1])
+        assert file.read_text().count(anchor[1:]) == 1
+        file.write_text(file.read_text().replace(anchor[1:], "".join(line[1:] for line in (anchor, *added))))
+    Path("src/tailfocus/conf").symlink_to(ROOT / "conf")  # as installed, without the YAML files below
     for block in blocks("extending.md", "(?:python|yaml)"):
         Path(block.split()[1]).write_text(block)
-    for line in blocks("extending.md", "sh")[0].splitlines():
-        outcome = succeed(sys.executable, *shlex.split(line)[1:])
+    edited = os.environ | {"PYTHONPATH": "src"}
+    commands = [shlex.split(line)[1:] for line in blocks("extending.md", "sh")[0].splitlines()]
+    stock, _, outcome = (succeed(sys.executable, *command, env=edited) for command in commands)
+
+    run = Run("runs/stock")
+    assert stock.out.count("weakest: val/recall/") == 15
+    assert all(row["train/penalty"] > 0 and row["val/top2"] >= row["val/balanced_accuracy"] for row in run.history())
+    saved = np.load(run.predictions_file)
+    assert run.results().added == {"top2": pytest.approx(top_k_accuracy_score(saved["labels"], saved["logits"]))}
+    assert "top2" in stock.out
+
     metrics = Run("runs/mine").metrics()
     assert metrics["test_adjusted"]["balanced_accuracy"] > 0.9
     assert f"{100 * metrics['test']['macro_f1']:.1f}" in outcome.out
@@ -54,12 +72,20 @@ def test_the_examples_of_the_library_work_as_written():
     assert (first["logits"].grad.shape, binary["logits"].shape, numpy["dx"].shape) == ((8, 10), (8,), (2, 64))
 
 
+def test_the_examples_in_python_work_as_written(capsys):
+    found = run_block("\n".join(blocks("lightning.md", "python")))
+    assert found["scores"]["test/balanced_accuracy"] > 0.8
+    assert found["loaded"].network[1].weight.equal(found["classifier"].network[1].weight)
+    run = run_block(blocks("training.md", "python")[0])["run"]
+    assert f"{run.folder} {run.results().score}" in capsys.readouterr().out
+
+
 def test_links_between_pages_hold():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists(), f"{page.name}: {file}"
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower()
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower().replace("`", "")
 
 
 @pytest.mark.slow
