@@ -47,6 +47,12 @@ lock:
 	$(LOCK) --extra dev -c requirements.txt -o requirements-dev.txt && $(call NO_CUDA,requirements-dev.txt)
 
 SERVICE ?= gpu
+DATA ?= data
+COMPOSE ?= docker compose
+HOST_USER ?= $(shell id -u):$(shell id -g)
+DATA_FOLDER = $(DATA:~/%=$(HOME)/%)
+# Docker would make missing folders as root, and Compose would look for a relative DATA in docker/.
 docker-train:
-	mkdir -p data runs
-	HOST_USER=$$(id -u):$$(id -g) docker compose -f docker/compose.yaml run --build --rm $(SERVICE) $(ARGS)
+	mkdir -p "$(DATA_FOLDER)" runs
+	DATA="$$(CDPATH= cd "$(DATA_FOLDER)" && pwd)" HOST_USER=$(HOST_USER) \
+		$(COMPOSE) -f docker/compose.yaml run --build --rm $(SERVICE) $(ARGS)

@@ -19,6 +19,8 @@ RUN pip install -c requirements-dev.txt -e ".${EXTRAS:+[$EXTRAS]}" \
 # Any --user works: it needs no entry in /etc/passwd, and all that it writes is world-writable.
 USER 1000:1000
 ENV HOME=/tmp USER=tailfocus TAILFOCUS_DATA=/data TAILFOCUS_CACHE=/data/cache HF_HOME=/data/huggingface
+# `wandb agent` writes each trial's settings here, and by default into the working folder, which is read-only.
+ENV WANDB_DIR=/app/runs
 VOLUME ["/data", "/app/runs"]
 
 # No shell in between, so `docker stop` reaches the trainer.

@@ -8,7 +8,8 @@ x-job: &job
       EXTRAS: ${EXTRAS:-}
   user: ${HOST_USER:-1000:1000}
   shm_size: 1gb  # NCCL needs more than Docker's 64 MB
-  volumes:
+  stop_grace_period: 70s  # a stopped run gives W&B 60 seconds to upload
+  volumes:  # relative to this file; `make docker-train` makes DATA absolute
     - ${DATA:-../data}:/data
     - ../runs:/app/runs
   environment:  # passed on from the shell where set, and stored nowhere
@@ -37,4 +38,5 @@ services:
   agent:
     <<: *job
     deploy: *gpus
+    init: true  # between trials the agent has no handler for SIGTERM, so as process 1 it would ignore it
     entrypoint: [wandb, agent, --forward-signals]
