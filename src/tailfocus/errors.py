@@ -1,5 +1,6 @@
 """How a failure or a remark reaches the user."""
 
+import errno
 import logging
 import os
 import sys
@@ -10,6 +11,10 @@ from contextlib import contextmanager
 
 # The errors of these modules are about the config, so they are bad input too.
 CONFIG_ERROR_MODULES = ("hydra.errors", "omegaconf.errors", "lightning_fabric.utilities.exceptions")
+# submitit raises this in a job that has used up its requeues.
+OUT_OF_TIME_ERROR = "UncompletedJobError"
+# When the host's memory runs out, torch raises a plain RuntimeError with one of these.
+HOST_MEMORY_MESSAGES = ("DefaultCPUAllocator", "std::bad_alloc")
 RANK_VARIABLES = ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")
 
 # torch.cuda is not among these: its warning is the only sign of a driver that is too old.
@@ -50,11 +55,22 @@ def describe(error: Exception) -> str:
     full_traceback = "".join(traceback.format_exception(error)).rstrip()
     if os.environ.get("HYDRA_FULL_ERROR") == "1":
         return full_traceback
-    if type(error).__name__ == "OutOfMemoryError":  # by name, since this file must not import torch
+    if _is_out_of_host_memory(error):
+        return "error: this machine is out of memory; lower data.batch_size or data.size"
+    kind = type(error).__name__  # by name, since this file must not import torch or submitit
+    if kind == "OutOfMemoryError":
         return "error: the GPU is out of memory; lower data.batch_size or data.size"
-    if is_bad_input(error):
+    if is_bad_input(error) or kind == OUT_OF_TIME_ERROR:
         return f"error: {one_line(error)}"
     return full_traceback
+
+
+def _is_out_of_host_memory(error: Exception) -> bool:
+    if isinstance(error, OSError):
+        return error.errno == errno.ENOMEM
+    if isinstance(error, RuntimeError):
+        return any(message in str(error) for message in HOST_MEMORY_MESSAGES)
+    return isinstance(error, MemoryError)
 
 
 def note(message: str) -> None:

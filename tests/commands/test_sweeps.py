@@ -1,15 +1,23 @@
 import csv
 import gc
+import os
 import shlex
+import signal
+import sqlite3
+import subprocess
+import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 import yaml
-from product import QUICK, TRAIN, assert_same_run, snapshot, succeed, tailfocus, train
+from held import HOLD, wait_until_held
+from product import QUICK, ROOT, TRAIN, assert_same_run, snapshot, succeed, tailfocus, train
 
 from tailfocus.classifier import Classifier
 from tailfocus.config import data
-from tailfocus.runs import find_runs
+from tailfocus.config.composing import composed
+from tailfocus.runs import Run, find_runs
 
 SMALL = [*QUICK, "model.widths=[8]", "hydra.sweep.dir=sweep"]
 
@@ -69,8 +77,34 @@ def test_optuna_maximises_the_validation_score_past_a_diverged_trial():
     assert result["best_params"]["loss.gamma"] == best.config()["loss"]["gamma"]
 
 
+def test_optuna_keeps_its_study_in_sqlite_and_a_second_search_adds_to_it():
+    storage = ["hydra.sweeper.storage=sqlite:///o.db", "hydra.sweeper.study_name=mine", "hydra.sweeper.n_trials=1"]
+    for seed in (0, 1):
+        outcome = tailfocus("train", "sweep=optuna", *SMALL, *storage, f"hydra.sweeper.sampler.seed={seed}")
+        assert outcome.status == 0, outcome.err
+    with closing(sqlite3.connect("o.db")) as database:
+        stored = [value for (value,) in database.execute("SELECT value FROM trial_values")]
+    assert sorted(stored) == sorted(run.results().score for run in find_runs(["sweep"]))
+    assert len(stored) == 2
+
+
+def test_the_slurm_launcher_requeues_at_the_time_limit():
+    assert composed(["launcher=slurm"]).hydra.launcher.max_num_timeout > 0
+
+
 @pytest.mark.slow
-def test_the_slurm_launcher_in_its_local_mode():
-    local = ["launcher=slurm", "hydra/launcher=submitit_local"]
-    succeed(*TRAIN, "-m", *SMALL, *local, "hydra.launcher.gpus_per_node=0", "seed=0,1")
-    assert [row["runs"] for row in table()] == ["2"]
+def test_under_submitit_a_preempted_job_is_requeued_and_continued():
+    """With submitit's local mode. slurm/check.sh does it on a real Slurm."""
+    overrides = "model.widths=[8]", "trainer.max_epochs=4", HOLD
+    command = [*TRAIN, "-m", *SMALL, *overrides, "hydra/launcher=submitit_local"]
+    environment = os.environ | {"HOLD": "1", "PYTHONPATH": str(ROOT / "tests")}
+    with subprocess.Popen(command, env=environment) as driver:
+        folder, job = wait_until_held(driver, "sweep")
+        os.kill(job, signal.SIGTERM)
+        while not any("Bypassing signal SIGTERM" in log.read_text() for log in Path("sweep").rglob("*_log.*")):
+            assert driver.poll() is None
+            time.sleep(0.05)
+        os.kill(job, signal.SIGUSR2)
+        assert driver.wait(200) == 0
+    assert_same_run(Run(folder), train("whole", *overrides))
+    assert [row["runs"] for row in table()] == ["1"]
