@@ -3,4 +3,4 @@ project: null  # $WANDB_PROJECT, else tailfocus
 entity: null
 name: null     # the run's folder
 group: null    # the sweep's folder
-mode: null     # $WANDB_MODE, else online if you are logged in and offline if not
+mode: null     # $WANDB_MODE or `wandb offline`, else online if you are logged in and offline if not

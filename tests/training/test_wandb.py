@@ -11,7 +11,7 @@ import yaml
 from product import QUICK, ROOT, TRAIN, snapshot, succeed, train
 from wandb_server import KEY, wandb_server
 
-from tailfocus.metrics.names import named_scores
+from tailfocus.metrics.names import class_keys, named_scores, within_wandb_limit
 from tailfocus.metrics.scores import score
 from tailfocus.runs import Run, find_runs
 
@@ -83,12 +83,12 @@ def test_the_real_agent_runs_the_shipped_sweep_file(tmp_path):
     assert set(values) == set(sweep["parameters"])
     arguments = {key: {"value": value} for key, value in values.items()}
     trial = {"type": "run", "run_id": "trial1", "program": str(ROOT / sweep["program"]), "args": arguments}
-    with wandb_server(tmp_path, yaml.safe_dump(sweep), [trial]) as (environment, summaries):
+    with wandb_server(tmp_path, yaml.safe_dump(sweep), [trial]) as (environment, server):
         environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
         outcome = succeed(*WANDB, "agent", "--count", "1", "e/p/s", env=environment)
     (run,) = find_runs(["runs"])
     assert (run.config()["loss"]["gamma"], run.config()["optimizer"]["lr"]) == (1.25, 5e-05)
-    assert summaries["trial1"].get(sweep["metric"]["name"]) == run.metrics()["score"], outcome.err
+    assert server.runs["trial1"].summary.get(sweep["metric"]["name"]) == run.metrics()["score"], outcome.err
     assert (run.folder.parent.name, run.config()["logger"]["group"]) == ("sweep_s", "sweep_s")
     assert "could not" not in outcome.err
     assert not any(KEY.encode() in content for content in snapshot(run.folder).values())
@@ -106,6 +106,23 @@ def test_a_slash_in_a_class_name_makes_no_section_and_no_clash():
     scores = score(torch.eye(3)[[0, 0]], torch.tensor([0, 1]), [1, 1, 1])
     named = named_scores(scores, ["a/b", "a%2Fb", "c"])
     assert {name: named[name] for name in named if "recall" in name} == {"recall/a%2Fb": 1, "recall/a%252Fb": 0}
+
+
+def test_classes_that_differ_only_in_case_get_keys_that_differ_in_more():
+    assert class_keys(["Dog", "Cat", "cat", "CAT"]) == ["Dog", "%43at", "cat", "%43%41%54"]
+    awkward = ["%43at", "Cat", "cat", "a/b", "A/b", "a%2fb", "a%2Fb", "Öl", "öl", "Maße", "masse"]
+    assert len({key.casefold() for key in class_keys(awkward)}) == len(awkward)
+
+
+@pytest.mark.parametrize(("count", "by_class"), [(500, {"precision", "recall", "f1", "support"}), (1000, {"recall"})])
+def test_a_run_stays_well_under_wandbs_ten_thousand_keys(count, by_class):
+    scores = score(torch.eye(count), torch.arange(count), [1] * count)
+    named = named_scores(scores, [str(label) for label in range(count)])
+    row = {f"{block}/{name}": value for block in ("val", "test", "test_adjusted") for name, value in named.items()}
+    sent = within_wandb_limit(row | {"val/mine/top2": 1})
+    assert {key.split("/")[1] for key in sent if key.endswith("/7")} == by_class
+    assert {"test/macro_f1", "val/mine/top2"} <= set(sent)
+    assert len(sent) < 6100
 
 
 def test_tensorboard_gets_the_scores_of_every_epoch_and_the_results():
