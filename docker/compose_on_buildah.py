@@ -22,7 +22,7 @@ def read_service(file: str, name: str) -> dict[str, Any]:
 
 def buildah_command(service: dict[str, Any], arguments: list[str]) -> list[str]:
     """The command that runs it."""
-    command = ["buildah", "run", "--user", "0", "--cap-add", "SYS_ADMIN"]  # for `unshare`, which then drops both
+    command = ["buildah", "run", "--user", "0", "--cap-add", "CAP_SYS_ADMIN"]  # for `unshare`, which then drops both
     for volume in service["volumes"]:
         command += ["--volume", f"{volume['source']}:{volume['target']}"]
     environment = service["environment"] | {name: os.environ.get(name) for name in ALSO_PASSED_ON}
