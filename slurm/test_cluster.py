@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from held import HOLD, wait_until_held
 from product import QUICK, ROOT, TRAIN, assert_same_run, process, succeed
+from wandb_server import wandb_server
 
 from tailfocus.runs import Run, find_runs
 
@@ -42,10 +43,14 @@ def job_logs():
     return "".join(file.read_text() for file in Path().glob("runs/sweep_*/.submitit/*/*_log.*"))
 
 
+def preempt():
+    succeed("srun", "--partition=urgent", "--cpus-per-task=8", "true")
+
+
 @contextmanager
-def held_job(*overrides):
+def held_job(*overrides, environment=os.environ):
     """A sweep of one job, which is training by now. Afterwards the sweep must end well."""
-    with subprocess.Popen([*SWEEP, *overrides], env=os.environ | {"HOLD": "1"}) as driver:
+    with subprocess.Popen([*SWEEP, *overrides], env=environment | {"HOLD": "1"}) as driver:
         try:
             folder, _ = wait_until_held(driver, "runs")
             yield Run(folder)
@@ -79,7 +84,7 @@ def test_a_job_that_is_requeued_by_hand_is_continued():
 
 def test_a_preempted_job_is_continued():
     with held_job() as run:
-        succeed("srun", "--partition=urgent", "--cpus-per-task=8", "true")
+        preempt()
     assert "Bypassing signal SIGTERM" in job_logs()
     assert_same_run(run, uninterrupted())
 
@@ -104,3 +109,17 @@ def test_srun_with_two_tasks_makes_one_run():
     (run,) = find_runs(["runs"])
     assert outcome.out.count("Run folder") == 1
     assert_same_run(run, uninterrupted("trainer.devices=2"))
+
+
+@pytest.mark.parametrize("how", ["time limit", "pre-emption"])
+def test_a_requeued_job_is_one_wandb_history(tmp_path, how):
+    with wandb_server(tmp_path) as (environment, server):
+        if how == "time limit":
+            with held_job("logger=wandb", *ONE_MINUTE, environment=environment) as run:
+                pass
+        else:
+            with held_job("logger=wandb", environment=environment) as run:
+                preempt()
+    (received,) = server.runs.values()
+    assert [row["epoch"] for row in received.history if "val/score" in row] == [0, 1, 2, 3]
+    assert received.summary["score"] == run.results().score

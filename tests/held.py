@@ -5,6 +5,7 @@ import signal
 import time
 from pathlib import Path
 
+import psutil
 import pytorch_lightning as pl
 
 from tailfocus.runs import checkpoints
@@ -42,10 +43,14 @@ def wait_until_held(process, below):
 
 
 class StopOnce(pl.Callback):
-    """Sends SIGTERM in the first attempt, once `epochs` have ended, as if only the first had been worth saving."""
+    """Sends SIGTERM in the first attempt, once `epochs` have ended, as if only the first had been worth saving.
 
-    def __init__(self, epochs):
+    With `kill`, it sends SIGKILL, and first to W&B's own process, as the end of a job on a cluster does.
+    """
+
+    def __init__(self, epochs, kill=False):
         self.epochs_left = epochs
+        self.kill = kill
 
     def on_train_epoch_start(self, trainer, module):
         stopped = Path(trainer.default_root_dir, "stopped")
@@ -54,5 +59,8 @@ class StopOnce(pl.Callback):
         checkpoints.PATIENCE = checkpoints.LONGEST_WAIT = 1e9
         if self.epochs_left == 0:
             stopped.touch()
+            if self.kill:
+                for process in (*psutil.Process().children(recursive=True), psutil.Process()):
+                    process.kill()
             signal.raise_signal(signal.SIGTERM)
         self.epochs_left -= 1

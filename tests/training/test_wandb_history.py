@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import signal
 import sys
 from pathlib import Path
 
@@ -94,7 +95,23 @@ def test_a_failed_upload_and_then_a_resume_are_one_history(server):
     server.history_limit = 4
     stopped(*IMPATIENT, *ONE_RUN, STOP, env=server.online)
     server.history_limit = None
-    sync_as_printed(succeed(*TRAIN, *ONE_RUN, STOP, env=server.online), server)
+    assert "wandb sync" not in succeed(*TRAIN, *ONE_RUN, STOP, env=server.online).err
+    assert_whole(server)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("online", "online"),
+        pytest.param("offline", "offline", marks=pytest.mark.slow),
+        pytest.param("offline", "online", marks=pytest.mark.slow),
+    ],
+)
+def test_the_rows_that_a_kill_loses_are_logged_by_the_next_attempt(server, first, second):
+    kill = "+trainer.callbacks=[{_target_:held.StopOnce,epochs:3,kill:true}]"
+    assert process(*TRAIN, *ONE_RUN, kill, env=getattr(server, first)).status == -signal.SIGKILL
+    succeed(*TRAIN, *ONE_RUN, kill, env=getattr(server, second))
+    succeed(sys.executable, "-m", "wandb", "sync", "run/wandb", env=server.online)  # whatever it finds there
     assert_whole(server)
 
 

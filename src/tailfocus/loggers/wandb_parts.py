@@ -1,53 +1,107 @@
-"""A W&B run in the run folder. Each attempt at the run is one part of it, with a folder of its own under wandb/."""
+"""A W&B run in the run folder. Each attempt at the run is one part of it, with a folder of its own under wandb/.
 
-import hashlib
+W&B sends and writes its rows in batches, from a process of its own. SIGKILL, or Slurm's SIGTERM, ends that process with
+rows still in its memory. So each part keeps a journal, from which the next attempt logs what was lost.
+"""
+
+import json
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
-
-UPLOAD_FAILED = "upload-failed"  # an empty file of ours, in the folder of an online part
-POSITION_KEYS = ("fold", "epoch")
+from typing import Any
 
 
-class Parts:
-    """What the attempts so far have logged, and which of their parts the server lacks."""
+@dataclass(frozen=True)
+class Entry:
+    """One logged row, in a journal."""
 
-    def __init__(self, run_folder: Path) -> None:
-        self.folder = run_folder / "wandb"
-        self._rows_file = self.folder / "logged-rows.txt"
-        self._earlier_rows: set[str] = set()
-        if self._rows_file.exists():
-            self._earlier_rows = set(self._rows_file.read_text("ascii", "replace").split())
-
-    def was_logged_before(self, row: Mapping[str, float], step: int | None) -> bool:
-        """Whether an earlier attempt logged this row. A resumed run repeats the epochs since its checkpoint."""
-        return _identity(row, step) in self._earlier_rows
-
-    def mark_logged(self, row: Mapping[str, float], step: int | None) -> None:
-        """Remember the row for later attempts."""
-        with self._rows_file.open("a") as file:
-            print(_identity(row, step), file=file)
-
-    def mark_upload_failed(self, part: Path) -> None:
-        """Remember that the server lacks the end of this online part."""
-        (part / UPLOAD_FAILED).touch()
-
-    def unsent(self) -> list[Path]:
-        """The parts that wait for `wandb sync`."""
-        offline = list(self.folder.glob("offline-run-*"))
-        failed = [file.parent for file in self.folder.glob(f"run-*/{UPLOAD_FAILED}")]
-        return [part for part in [*failed, *offline] if not any(part.glob("*.wandb.synced"))]
-
-    def sync_command(self) -> str:
-        """The command that uploads all of them. W&B joins them in the order in which they started."""
-        parts = sorted(self.unsent())
-        words = ["wandb", "sync"]
-        if any((part / UPLOAD_FAILED).exists() for part in parts):
-            words.append("--include-online")
-        return shlex.join([*words, *map(str, parts)])
+    row: dict[str, float]  # without any images or tables
+    step: int | None  # Lightning's
+    wandb_step: int
 
 
-def _identity(row: Mapping[str, float], step: int | None) -> str:
-    """A row is known by its place and its keys. Not by its values: on a GPU a repeated epoch gives other ones."""
-    place = [step, *(row.get(key) for key in POSITION_KEYS)]
-    return hashlib.sha1(ascii([place, sorted(row)]).encode()).hexdigest()[:16]
+def place_of(row: Mapping[str, Any], step: int | None) -> tuple[Any, ...]:
+    """What tells a row from the others of a run. Not its values: on a GPU a repeated epoch gives other ones."""
+    numbers = numbers_of(row)
+    return step, numbers.get("fold"), numbers.get("epoch"), hash(frozenset(numbers))
+
+
+def numbers_of(row: Mapping[str, Any]) -> dict[str, float]:
+    """The part of a row that a journal can hold."""
+    return {key: value for key, value in row.items() if isinstance(value, int | float)}
+
+
+class Part:
+    """The folder of one attempt, such as wandb/offline-run-20260131_120000-ID."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._journal = folder / "journal.jsonl"
+        self._open_mark = folder / "unfinished"
+
+    @property
+    def is_offline(self) -> bool:
+        return self.folder.name.startswith("offline-")
+
+    @property
+    def started(self) -> str:
+        """A time that sorts."""
+        return self.folder.name.removeprefix("offline-")
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether W&B has yet to confirm that it has sent, or offline written, every row."""
+        return self._open_mark.exists()
+
+    @property
+    def is_unsent(self) -> bool:
+        """Whether it waits for `wandb sync`."""
+        has_data = any(self.folder.glob("*.wandb"))
+        is_synced = any(self.folder.glob("*.wandb.synced"))
+        return has_data and not is_synced and (self.is_offline or self.is_unfinished)
+
+    def begin(self) -> None:
+        """Mark it as unfinished."""
+        self._open_mark.touch()
+
+    def finish(self) -> None:
+        """Take that mark away."""
+        self._open_mark.unlink()
+
+    def retire(self) -> None:
+        """Hide it from `wandb sync`, once a later part has logged its rows again."""
+        for file in self.folder.glob("*.wandb"):
+            file.rename(file.with_suffix(".replaced"))
+
+    def record(self, entry: Entry) -> None:
+        """Add to the journal."""
+        with self._journal.open("a") as file:
+            print(json.dumps(asdict(entry)), file=file)
+
+    def entries(self) -> list[Entry]:
+        """The journal."""
+        if not self._journal.exists():
+            return []
+        entries = []
+        for line in self._journal.read_bytes().splitlines():
+            with suppress(ValueError):  # a kill may tear the last line
+                entries.append(Entry(**json.loads(line)))
+        return entries
+
+
+def parts_of(run_folder: Path) -> list[Part]:
+    """In the order in which they started."""
+    parts = [Part(folder) for folder in run_folder.glob("wandb/*run-*")]
+    return sorted(parts, key=lambda part: part.started)
+
+
+def sync_command(run_folder: Path, current: Part) -> str:
+    """The command that uploads the `current` part, after whichever earlier ones the server lacks."""
+    earlier = [part for part in parts_of(run_folder) if part.is_unsent and part.folder != current.folder]
+    parts = [*earlier, current]
+    words = ["wandb", "sync"]
+    if not all(part.is_offline for part in parts):
+        words.append("--include-online")
+    return shlex.join([*words, *(str(part.folder) for part in parts)])

@@ -1,7 +1,7 @@
 """W&B: online when the user is logged in, otherwise offline. It never prompts, and never costs the run."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import wandb
 from pytorch_lightning.loggers import WandbLogger
 
 from tailfocus.errors import BadInput, note
-from tailfocus.loggers.wandb_parts import Parts
+from tailfocus.loggers.wandb_parts import Entry, Part, numbers_of, parts_of, place_of, sync_command
 from tailfocus.loggers.wandb_tables import final_tables
 from tailfocus.metrics.names import within_wandb_limit
 from tailfocus.metrics.results import Results
@@ -20,17 +20,45 @@ OLD_MODE_NAMES = {"dryrun": "offline", "run": "online"}
 
 
 class WandbRun(WandbLogger):
-    """Lightning's logger, except that a failure in W&B is a remark, and that a resumed run logs no row twice."""
+    """Lightning's logger, except that a failure in W&B is only a remark, and that all attempts make one history."""
 
-    def __init__(self, run: wandb.Run, folder: Path, parts: Parts) -> None:
+    def __init__(self, run: wandb.Run, folder: Path) -> None:
         super().__init__(experiment=run, save_dir=folder)
-        self.parts = parts
+        self.folder = folder
+        self.part = Part(Path(run.dir).parent)
+        self.next_wandb_step = run.step
+        self.earlier_places: set[tuple[Any, ...]] = set()
+        self.part.begin()
+
+    def take_over(self, earlier: Sequence[Part]) -> None:
+        """Learn what the `earlier` parts have logged, and log again what W&B has lost of it."""
+        steps_at_server = self.next_wandb_step
+        for part in earlier:
+            entries = part.entries()
+            self.earlier_places |= {place_of(entry.row, entry.step) for entry in entries}
+            if not (part.is_unfinished and part.is_unsent):
+                continue
+            if part.is_offline:
+                lost = entries  # there is no telling where its file ends
+            elif self.part.is_offline:
+                continue  # only the server knows what it lacks, so this is left to `wandb sync`
+            else:
+                lost = [entry for entry in entries if entry.wandb_step >= steps_at_server]
+            for entry in lost:
+                self._log(entry.row, entry.step)
+            part.retire()
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         with _harmless("log"):
-            if not self.parts.was_logged_before(metrics, step):
-                super().log_metrics(within_wandb_limit(metrics), step)
-                self.parts.mark_logged(metrics, step)
+            row = within_wandb_limit(metrics)
+            is_repeat = numbers_of(row) and place_of(row, step) in self.earlier_places
+            if not is_repeat:  # a resumed run trains the epochs since its checkpoint again
+                self._log(row, step)
+
+    def _log(self, row: Mapping[str, float], step: int | None) -> None:
+        self.part.record(Entry(numbers_of(row), step, self.next_wandb_step))
+        self.next_wandb_step += 1
+        super().log_metrics(row, step)
 
     def log_tables(self, results: Results) -> None:
         """Once, when the run has its results."""
@@ -39,17 +67,12 @@ class WandbRun(WandbLogger):
 
     def close(self, failed: bool) -> None:
         """Without this the next job of a sweep would log into the same run."""
-        with _harmless("finish"):
-            part = Path(self.experiment.dir).parent
-            is_online = not self.experiment.offline
-            try:
-                self.experiment.finish(exit_code=int(failed))
-            except Exception as error:
-                if not is_online:
-                    raise
-                self.parts.mark_upload_failed(part)
-                command = self.parts.sync_command()
-                note(f"W&B could not upload everything ({_first_line(error)}). To send the rest: {command}")
+        try:
+            self.experiment.finish(exit_code=int(failed))
+            self.part.finish()
+        except Exception as error:
+            command = sync_command(self.folder, self.part)
+            note(f"W&B could not finish ({_first_line(error)}). To upload the rest: {command}")
 
 
 def start(
@@ -81,7 +104,7 @@ def start(
 
     with _harmless("start"):
         users_settings = _users_settings()
-        parts = Parts(folder)
+        earlier = parts_of(folder)
 
         def init(mode: Any) -> wandb.Run:
             return wandb.init(
@@ -103,17 +126,20 @@ def start(
             why = f" (the folder names the entity {entity!r}; resume with logger.entity=NAME to log there)"
         elif mode == "offline":
             run, why = init("offline"), ""
-        elif parts.unsent():  # uploaded after this part, it would put old scores into the run's summary
+        elif any(part.is_unsent and not part.is_unfinished for part in earlier):
+            # Uploaded after this part, it would put old scores into the run's summary.
             run, why = init("offline"), " (an earlier part of this run has not been uploaded)"
         else:
             run, why = _online_or_else_offline(init)
 
         run.define_metric("*", step_metric="epoch")
+        logger = WandbRun(run, folder)
+        logger.take_over(earlier)
         if run.offline:
-            note(f"W&B is offline{why}. To upload: {parts.sync_command()}")
+            note(f"W&B is offline{why}. To upload: {sync_command(folder, logger.part)}")
         elif run.url:
             note(f"W&B: {run.url}")
-        return WandbRun(run, folder, parts)
+        return logger
     return None
 
 
