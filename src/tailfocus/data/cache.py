@@ -1,88 +1,160 @@
-"""Decoded images on disk: one file of all pixels, followed by a stamp and a digest for each image."""
+"""What is known of image files, kept on disk so that each is read once, however many lists name it.
 
-import hashlib
+`files.facts` maps a file's stamp (path, size and times) to its facts, among them the digest of its bytes.
+For each shape, `*.pixels` holds decoded images one after another, and `*.keys` says which is where.
+Pixels are only ever appended, so a run that has them mapped is never disturbed by another.
+"""
+
 import math
 import os
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from filelock import FileLock
 from tqdm import tqdm
 
 from tailfocus import atomic
-from tailfocus.data.images import decode_all
-from tailfocus.data.sets import digest
+from tailfocus.data.images import NOT_DEEP, FileFacts, decode_all, try_inspect
+from tailfocus.data.parallel import map_chunks
+from tailfocus.data.sets import digest_of_bytes
 from tailfocus.errors import file_errors
 
-VERSION = 1  # raise it when `decode` gives other pixels
-UNREADABLE = 0  # in place of a digest
+VERSION = 2  # raise it when `decode` gives other pixels, or a file of the cache changes its layout
+FACTS = np.dtype([("stamp", "<u8"), ("digest", "<u8"), ("peak", "<i4"), ("pages", "<i4")])
+KEY = np.dtype("<u8")
 
 
-@dataclass(frozen=True)
-class Decoded:
-    """Pixels as uint8 [N, H, W, C], and for each image the stamp of its file and the digest of its pixels."""
+class Inspected(NamedTuple):
+    """Files by path: the stamps and facts of the readable ones, and why the others aren't."""
+
+    stamps: dict[str, int]
+    facts: dict[str, FileFacts]
+    failures: dict[str, str]
+
+
+class Decoded(NamedTuple):
+    """Files by path: the row in `store` (uint8 [M, H, W, C]) of the readable ones, and why the others aren't."""
 
     store: np.ndarray
-    stamps: np.ndarray
-    digests: np.ndarray
+    rows: dict[str, int]
+    failures: dict[str, str]
 
 
-def cached(paths: Sequence[str], shape: tuple[int, ...], source: str) -> Decoded:
-    """The pixels of `paths`, memory-mapped. Only new and changed files are decoded."""
+@contextmanager
+def locked(name: str) -> Iterator[Path]:
+    """The path of the cache's file `name`, for this process alone."""
     folder = Path(os.environ.get("TAILFOCUS_CACHE") or Path.home() / ".cache" / "tailfocus")
-    file = folder / f"{_hash(VERSION, source, shape):016x}.images"
-    stamps = np.array([_stamp(path) for path in paths], np.uint64)
-    with file_errors("make the cache folder", folder):
+    file = folder / f"v{VERSION}-{name}"
+    with file_errors("use the cache folder (TAILFOCUS_CACHE names another)", folder):
         folder.mkdir(parents=True, exist_ok=True)
-    with file_errors("use the cache in", folder), FileLock(file.with_suffix(".lock")):
-        atomic.remove_partials(folder, file.name)
-        old = _open(file, shape)
-        if old and np.array_equal(old.stamps, stamps):
-            # A read can fail for a passing reason, so a failure is never remembered.
-            retried = decode_all([paths[row] for row in np.flatnonzero(old.digests == UNREADABLE).tolist()], shape)
-            if all(isinstance(outcome, str) for outcome in retried):
-                return old
-        _write(file, paths, stamps, shape, old)
-        return _map(file, shape)
+        with FileLock(file.with_suffix(".lock")):
+            atomic.remove_partials(folder, file.name)
+            yield file
 
 
-def _hash(*parts: object) -> int:
-    return int.from_bytes(hashlib.sha1(ascii(parts).encode()).digest()[:8], "little")
+def inspected(paths: Sequence[str]) -> Inspected:
+    """The facts of `paths`. Only new and changed files are read. A failure may pass, so it is never remembered."""
+    stamps = {path: _stamp(path) for path in paths}
+    failures = {}
+    with locked("files.facts") as file:
+        known = _read(file, FACTS)
+        relevant = known[np.isin(known["stamp"], np.array(list(stamps.values()), KEY))]
+        by_stamp = {stamp: FileFacts(*facts) for stamp, *facts in relevant.tolist()}
+
+        new = [path for path, stamp in stamps.items() if stamp not in by_stamp]
+        outcomes = map_chunks(lambda chunk: [try_inspect(path) for path in chunk], new, 32)
+        added = []
+        for path, outcome in zip(_progress(new, "Reading"), outcomes, strict=True):
+            if isinstance(outcome, str):
+                failures[path] = outcome
+                continue
+            by_stamp[stamps[path]] = outcome
+            added.append((stamps[path], *outcome))
+        if added:
+            atomic.write(file, known.tobytes() + np.array(added, FACTS).tobytes())
+    facts = {path: by_stamp[stamp] for path, stamp in stamps.items() if path not in failures}
+    return Inspected(stamps, facts, failures)
+
+
+def decoded(files: Inspected, shape: tuple[int, ...], white: int) -> Decoded:
+    """The pixels of `files`, memory-mapped. Only bytes that the cache hasn't seen at this shape are decoded."""
+    keys = {path: _key(facts, white) for path, facts in files.facts.items()}
+    failures = dict(files.failures)
+    with locked("x".join(map(str, shape)) + ".keys") as index:
+        pixels = index.with_suffix(".pixels")
+        row_of = _read_index(index, pixels, math.prod(shape))
+        new = [path for path, key in keys.items() if key not in row_of]
+        if new:
+            with _appending(pixels, len(row_of) * math.prod(shape)) as out:
+                for path, image in zip(_progress(new, "Decoding"), decode_all(new, shape, white), strict=True):
+                    if isinstance(image, str):
+                        failures[path] = image
+                    elif _stamp(path) != files.stamps[path]:
+                        failures[path] = "it changed while it was being read"
+                    elif keys[path] not in row_of:
+                        out.write(image.tobytes())
+                        row_of[keys[path]] = len(row_of)
+            # Rows count only once the index names them, so an interruption does no harm.
+            atomic.write(index, np.array(list(row_of), KEY).tobytes())
+        store = _map(pixels, len(row_of), shape)
+    rows = {path: row_of[key] for path, key in keys.items() if path not in failures}
+    return Decoded(store, rows, failures)
 
 
 def _stamp(path: str) -> int:
     try:
         status = os.stat(path)
-    except OSError:
+    except (OSError, ValueError):
         return _hash(path)
-    return _hash(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)  # `cp -p` keeps mtime, not ctime
+    # `cp -p` keeps mtime, but not ctime.
+    return _hash(os.path.abspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-def _map(file: Path, shape: tuple[int, ...]) -> Decoded:
-    count = file.stat().st_size // (math.prod(shape) + 16)
-    stamps, digests = np.fromfile(file, np.uint64, offset=count * math.prod(shape)).reshape(2, count)
-    return Decoded(np.memmap(file, np.uint8, "r", shape=(count, *shape)), stamps, digests)
+def _key(facts: FileFacts, white: int) -> int:
+    if facts.peak == NOT_DEEP:
+        return facts.digest
+    return _hash(facts.digest, white)
 
 
-def _open(file: Path, shape: tuple[int, ...]) -> Decoded | None:
-    with suppress(FileNotFoundError, ValueError):
-        return _map(file, shape)
-    return None
+def _hash(*parts: object) -> int:
+    return digest_of_bytes(ascii(parts).encode())
 
 
-def _write(file: Path, paths: Sequence[str], stamps: np.ndarray, shape: tuple[int, ...], old: Decoded | None) -> None:
-    known = {int(old.stamps[row]): row for row in np.flatnonzero(old.digests != UNREADABLE)} if old else {}
-    fresh = decode_all((path for path, stamp in zip(paths, stamps, strict=True) if int(stamp) not in known), shape)
-    digests = np.full(len(paths), UNREADABLE, np.uint64)
-    with atomic.writing(file) as out:
-        for row, stamp in enumerate(tqdm(stamps.tolist(), "Decoding", unit=" images", leave=False, disable=None)):
-            image = old.store[known[stamp]] if old and stamp in known else next(fresh)
-            if isinstance(image, str):
-                out.write(bytes(math.prod(shape)))
-            else:
-                out.write(image.data)
-                digests[row] = digest(image)
-        out.write(stamps.tobytes() + digests.tobytes())
+def _read(file: Path, dtype: np.dtype) -> np.ndarray:
+    if not file.exists():
+        return np.zeros(0, dtype)
+    return np.fromfile(file, dtype)
+
+
+def _read_index(index: Path, pixels: Path, image_bytes: int) -> dict[int, int]:
+    """The row of each key. If either file was deleted or cut short, both start anew."""
+    keys = _read(index, KEY)
+    if len(keys) and pixels.exists() and pixels.stat().st_size >= len(keys) * image_bytes:
+        return {key: row for row, key in enumerate(keys.tolist())}
+    index.unlink(missing_ok=True)
+    pixels.unlink(missing_ok=True)
+    return {}
+
+
+@contextmanager
+def _appending(file: Path, offset: int) -> Iterator[BinaryIO]:
+    """Write from `offset` on, over whatever an interrupted writer left there."""
+    file.touch()
+    with file.open("r+b") as out:
+        out.seek(offset)
+        yield out
+        out.flush()
+        os.fsync(out.fileno())
+
+
+def _map(pixels: Path, count: int, shape: tuple[int, ...]) -> np.ndarray:
+    if not count:
+        return np.zeros((0, *shape), np.uint8)  # an empty file can't be mapped
+    return np.memmap(pixels, np.uint8, "r", shape=(count, *shape))
+
+
+def _progress(items: list[str], action: str) -> Iterable[str]:
+    return tqdm(items, action, unit=" images", leave=False, disable=None, delay=0.5)

@@ -1,94 +1,132 @@
-"""Image files: finding them, and the one way that they become pixels, for training and prediction alike."""
+"""The one way that an image file becomes pixels, for training and prediction alike."""
 
-import os
+import io
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from tailfocus.data.formats import formats
+from tailfocus.data.listing import list_files
 from tailfocus.data.parallel import map_chunks
-from tailfocus.errors import BadInput, file_errors
+from tailfocus.data.sets import FULL_WHITE, digest_of_bytes
+from tailfocus.errors import BadInput
 
-EXTENSIONS = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif")
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF")
-NEEDS_CONVERTING = (".heic", ".heif")  # listed so that they are reported as unreadable, not passed over
-SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 MAX_PIXELS = 200_000_000
+NOT_DEEP = -1  # in place of the peak of a file that doesn't have 16 bits
 
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit would warn from 89 megapixels and refuse from 179
 
 
-def is_image(name: str) -> bool:
-    return name.lower().endswith(EXTENSIONS + NEEDS_CONVERTING)
+class FileFacts(NamedTuple):
+    """What a file is, whatever size it is decoded to."""
+
+    digest: int  # of its bytes
+    peak: int  # its largest value if it has 16 bits, else NOT_DEEP
+    pages: int  # only the first page or frame is decoded
 
 
-def visible(folder: str) -> list[os.DirEntry[str]]:
-    """What is in `folder`, by name, without hidden files and the folders that operating systems make."""
-    with file_errors("read", folder), os.scandir(folder) as entries:
-        shown = [entry for entry in entries if not entry.name.startswith(".") and entry.name not in SYSTEM_FOLDERS]
-    return sorted(shown, key=lambda entry: entry.name)
+def find_images(folder: str) -> list[str]:
+    """Every image below `folder`, in a fixed order. `list_files` also tells what else is there."""
+    return list_files(folder).images
 
 
-def find_images(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
-    """Every image below `folder`, in a fixed order. Links are followed, but not in circles."""
-    if (real := os.path.realpath(folder)) in above:
-        return
-    for entry in visible(folder):
-        if entry.is_dir():
-            yield from find_images(entry.path, (*above, real))
-        elif is_image(entry.name):
-            yield entry.path
+def decode(path: str, shape: tuple[int, ...], white: int = FULL_WHITE) -> np.ndarray:
+    """The whole picture, upright, stretched to uint8 `shape`. Raises `BadInput` if the file is unreadable.
 
-
-def decode(path: str, shape: tuple[int, ...]) -> np.ndarray:
-    """The whole picture, upright, stretched to uint8 [height, width, channels]."""
+    Args:
+        path: an image file.
+        shape: height, width, and 1 or 3 channels.
+        white: the value of a 16-bit file that becomes 255, as does all above it. Other files ignore it.
+    """
     try:
-        return _decode(path, shape)
+        return _decode(path, shape, white)
     except Exception as error:  # Pillow's decoders raise a dozen kinds
         raise BadInput(f"cannot read {path}: {_reason(error)}") from error
 
 
-def _decode(path: str, shape: tuple[int, ...]) -> np.ndarray:
-    height, width, channels = shape
-    # Given a path, Pillow maps a rotated TIFF into memory with its sides swapped.
-    with open(path, "rb") as stream, Image.open(stream, formats=FORMATS) as file:
-        if file.width * file.height > MAX_PIXELS:
-            raise BadInput(f"{file.width} x {file.height} is over {MAX_PIXELS // 10**6} megapixels")
-        file.draft(None, (max(height, width),) * 2)  # a JPEG decodes several times faster at a fraction of its size
-        ImageOps.exif_transpose(file, in_place=True)
-        image = _eight_bits(file) if file.mode.startswith(("I", "F")) else file
-        if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        mode = "RGB" if channels == 3 else "L"
-        image = image if image.mode == mode else image.convert(mode)
-        return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)).reshape(shape)
-
-
-def _eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips at 255, which turns a 16-bit picture white."""
-    pixels = np.asarray(image)
-    white = 1 if image.mode == "F" else 65535
-    if not 0 <= pixels.min() <= pixels.max() <= white:
-        raise BadInput(f"its values are outside 0 to {white}; save it with 8 or 16 bits")
-    return Image.fromarray(np.rint(pixels * np.float32(255 / white)).astype(np.uint8))
-
-
-def try_decode(path: str, shape: tuple[int, ...]) -> np.ndarray | str:
-    """The pixels, or the reason why the file is unreadable."""
+def try_decode(path: str, shape: tuple[int, ...], white: int = FULL_WHITE) -> np.ndarray | str:
+    """As `decode`, but an unreadable file gives the reason in place of its pixels."""
     try:
-        return decode(path, shape)
+        return decode(path, shape, white)
     except BadInput as error:
         return _reason(error.__cause__)
 
 
+def decode_all(paths: Iterable[str], shape: tuple[int, ...], white: int = FULL_WHITE) -> Iterator[np.ndarray | str]:
+    """`try_decode` of each path, in order, on several threads."""
+    return map_chunks(lambda chunk: [try_decode(path, shape, white) for path in chunk], paths, 32)
+
+
+def try_inspect(path: str) -> FileFacts | str:
+    """The facts of a file, or the reason why it is unreadable. Only a 16-bit file is decoded for this."""
+    try:
+        content = Path(path).read_bytes()
+        with _open(io.BytesIO(content)) as file:
+            peak = int(np.asarray(file).max()) if file.mode.startswith("I") else NOT_DEEP
+            # A phone's JPEG holds previews as further frames, and a Photoshop file its layers. Those are no loss.
+            pages = 1 if file.format in ("MPO", "PSD") else getattr(file, "n_frames", 1)
+        return FileFacts(digest_of_bytes(content), peak, pages)
+    except Exception as error:
+        return _reason(error)
+
+
+def _open(stream: BinaryIO) -> Image.Image:
+    file = Image.open(stream, formats=formats())
+    if file.width * file.height > MAX_PIXELS:
+        raise BadInput(f"{file.width} x {file.height} is over {MAX_PIXELS // 10**6} megapixels")
+    return file
+
+
+def _decode(path: str, shape: tuple[int, ...], white: int) -> np.ndarray:
+    height, width, channels = shape
+    # Given a path, Pillow maps a rotated TIFF into memory with its sides swapped.
+    with open(path, "rb") as stream, _open(stream) as file:
+        file.draft(None, (max(height, width),) * 2)  # a JPEG decodes several times faster at a fraction of its size
+        ImageOps.exif_transpose(file, in_place=True)
+        image = _eight_bits(file, white)
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        mode = "RGB" if channels == 3 else "L"
+        if image.mode != mode:
+            image = image.convert(mode)
+        return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)).reshape(shape)
+
+
+def _eight_bits(image: Image.Image, white: int) -> Image.Image:
+    """Pillow's own conversion clips at 255, which turns a 16-bit picture white."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    largest = FULL_WHITE
+    if image.mode == "F":
+        largest = white = 1
+    pixels = np.asarray(image)
+    if not 0 <= pixels.min() <= pixels.max() <= largest:
+        raise BadInput(f"its values are outside 0 to {largest}; save it with 8 or 16 bits")
+    return Image.fromarray(scaled(pixels, white))
+
+
+def scaled(pixels: np.ndarray, white: int) -> np.ndarray:
+    """Values from 0 to `white` as uint8. Larger ones become 255."""
+    return np.rint(pixels * np.float32(255 / white)).clip(max=255).astype(np.uint8)
+
+
+def white_for(peak: int) -> int:
+    """The top of the fewest bits that hold `peak`, such as 4095 for 2400. One brighter image rarely changes it."""
+    bits = max(peak.bit_length(), 8)
+    return min(2**bits - 1, FULL_WHITE)
+
+
+def check_white(white: int | None) -> None:
+    if white is not None and not 1 <= white <= FULL_WHITE:
+        raise BadInput(f"data.white is the 16-bit value that becomes 255, so from 1 to {FULL_WHITE}, not {white}")
+
+
 def _reason(error: BaseException | None) -> str:
     if isinstance(error, Image.UnidentifiedImageError):
-        return f"not an image in one of the formats {', '.join(FORMATS)}"
+        return "not an image in a format that Pillow reads"
     if isinstance(error, Image.DecompressionBombError):
         return f"over {MAX_PIXELS // 10**6} megapixels"
     return getattr(error, "strerror", None) or str(error)
-
-
-def decode_all(paths: Iterable[str], shape: tuple[int, ...]) -> Iterator[np.ndarray | str]:
-    """`try_decode` of each path, in order, on several threads."""
-    return map_chunks(lambda chunk: [try_decode(path, shape) for path in chunk], paths, 32)

@@ -1,0 +1,71 @@
+"""Class names as people type them."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from tailfocus.data.sets import listed
+from tailfocus.errors import BadInput
+
+WHOLE_AS_DECIMAL = re.compile(r"(-?\d+)\.0+")  # how pandas writes 1 in a column with a gap
+NO_LABEL = ("na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
+
+ClassNames = Sequence[str | int] | None  # as a config gives them, where 3 is a number
+
+
+def class_name(typed: str) -> str:
+    return unicodedata.normalize("NFC", typed)  # macOS spells accents apart from their letters
+
+
+def dropped_names(drop_classes: ClassNames) -> set[str]:
+    """The names in `data.drop_classes`."""
+    if isinstance(drop_classes, str) or not isinstance(drop_classes, Sequence | None):
+        raise BadInput(f"data.drop_classes must be a list, as in data.drop_classes=[{drop_classes}]")
+    return {class_name(str(name)) for name in drop_classes or ()}
+
+
+def notes_on_dropped(names: Collection[str], images: int) -> list[str]:
+    if not images:
+        return []
+    return [f"The setting data.drop_classes leaves out {images:,} images, of {listed(sorted(names))}."]
+
+
+def merge_spellings(labels: Collection[str]) -> tuple[dict[str, str], list[str]]:
+    """The class of each label, and notes. "cat " joins "cat" and "1.0" joins "1"; a lone spelling stays as typed."""
+    spellings = defaultdict(list)
+    for label in sorted(labels):
+        plain = label.strip()
+        if whole := WHOLE_AS_DECIMAL.fullmatch(plain):
+            plain = whole[1]
+        spellings[plain].append(label)
+
+    class_of = {label: label for label in labels}
+    merged = []
+    for plain, alike in spellings.items():
+        if len(alike) > 1:
+            class_of |= dict.fromkeys(alike, plain)
+            merged.append(" and ".join(map(repr, alike)))
+    if not merged:
+        return class_of, []
+    return class_of, [f"These spellings count as one class: {listed(merged)}."]
+
+
+def notes_on_classes(classes: Sequence[str]) -> list[str]:
+    """Sentences on names that may be slips, but may as well be meant."""
+    spellings = defaultdict(list)
+    for name in classes:
+        without_leading_zeros = re.sub(r"^0+(?=\d)", "", name)
+        spellings[without_leading_zeros.casefold()].append(repr(name))
+    notes = []
+    alike = [" and ".join(names) for names in spellings.values() if len(names) > 1]
+    if alike:
+        notes.append(
+            f"These differ only in letter case or leading zeros, and count as different classes: {listed(alike)}."
+        )
+    for name in classes:
+        if name.casefold() in NO_LABEL:
+            notes.append(
+                f"{name!r} counts as a class. If it means that there is no label, put it in data.drop_classes."
+            )
+    return notes
