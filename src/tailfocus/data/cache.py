@@ -23,7 +23,7 @@ from tailfocus.data.sets import digest_of_bytes
 from tailfocus.errors import file_errors
 
 VERSION = 2  # raise it when `decode` gives other pixels, or a file of the cache changes its layout
-FACTS = np.dtype([("stamp", "<u8"), ("digest", "<u8"), ("peak", "<i4"), ("pages", "<i4")])
+FACTS = np.dtype([("stamp", "<u8"), ("digest", "<u8"), ("peak", "<i4"), ("paged", "?")])
 KEY = np.dtype("<u8")
 
 

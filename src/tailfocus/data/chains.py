@@ -12,7 +12,9 @@ from scipy.sparse.csgraph import connected_components
 
 from tailfocus.data.likeness import Links
 
-AGAINST_THE_DATA = 0.8  # the likeness that it takes to link pictures with different labels, or of different groups
+# Where the data says that two pictures differ, it takes more likeness to link them.
+ACROSS_LABELS = 0.7
+ACROSS_GROUPS = 0.8
 STRICTER = (0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.98)
 NEVER_A_CHAIN = 12  # pictures
 
@@ -42,8 +44,8 @@ def group_twins(links: Links, labels: np.ndarray, named: np.ndarray) -> Twins:
     first, second = links.pairs.T
     bridges = named[first] != named[second]
     has_mates = _sizes(named) > 1
-    contradicts = (labels[first] != labels[second]) | (bridges & has_mates[first] & has_mates[second])
-    holds = ~contradicts | (links.likeness > AGAINST_THE_DATA)
+    holds = (labels[first] == labels[second]) | (links.likeness > ACROSS_LABELS)
+    holds &= ~(bridges & has_mates[first] & has_mates[second]) | (links.likeness > ACROSS_GROUPS)
 
     uncut = twins = connected(links.pairs[holds], count)
     for least in (*STRICTER, np.inf):

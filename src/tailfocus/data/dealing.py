@@ -15,7 +15,8 @@ from tailfocus.data.sets import ImageSet, digest_of_bytes
 TOLERANCE = 0.2  # of the smallest share: a part may hold that much too many of a class before a group is moved
 ABSENT = 10.0  # the cost of a part that lacks a class, against about 1 for a badly unbalanced class
 UNTRAINED = 1e6  # the cost of a class that some network would never see
-WORTH_MOVING = 1e-3
+WORTH_MOVING = 1e-3  # the least that a move must save
+UPHEAVAL = 1.0  # and this much more for each share of all images that it moves, so that large groups stay put
 
 
 def hold_out(images: ImageSet, share: float, keep: int, seed: int, purpose: str) -> np.ndarray:
@@ -80,12 +81,13 @@ class _Parts:
             total: [R], all its images, placed or not.
             spare: [R], its groups that are still to be placed, and will fill gaps.
         """
-        allowed = np.ceil((self.shares + TOLERANCE * self.shares.min()) * total[:, None])
+        allowed = (self.shares + TOLERANCE * self.shares.min()) * total[:, None] + 1  # images don't divide
         excess = (images - allowed).clip(min=0) / total[:, None]
+        imbalance = (excess**2).sum(1) / self.shares.min()
         lacking = (self.least_groups - groups).clip(min=0)
         absent = lacking.sum(1) - spare
         untrained = lacking[:, 0] - spare if self.first_trains else 2 - (groups > 0).sum(1) - spare
-        return (excess**2 / self.shares).sum(1) + ABSENT * absent.clip(min=0) + UNTRAINED * untrained.clip(min=0)
+        return imbalance + ABSENT * absent.clip(min=0) + UNTRAINED * untrained.clip(min=0)
 
 
 def _deal(images: ImageSet, parts: _Parts, lot_of_image: np.ndarray) -> np.ndarray:
@@ -150,13 +152,24 @@ class _Placement:
         self.groups = self.by_class.sign() @ self.one_hot[part_of]
 
     def improve(self) -> None:
-        """For each badly placed class in turn, make the move that helps most. Moves lower the cost, so it ends."""
+        """Help the worst placed class with the best move, again and again. Moves lower the cost, so it ends.
+
+        Large moves thus come first, and don't depend on the close calls between small ones.
+        """
         moved = True
         while moved:
-            costs = self.parts.cost(self.images, self.groups, self.totals, self.spare)
             moved = False
-            for label in np.flatnonzero(costs > WORTH_MOVING):
-                moved |= self._move_best_of(self.by_class[[label]].indices)
+            stuck = np.zeros(len(self.totals), bool)
+            while (label := self._worst_class(stuck)) is not None:
+                if self._move_best_of(self.by_class[[label]].indices):
+                    moved = True
+                else:
+                    stuck[label] = True
+
+    def _worst_class(self, stuck: np.ndarray) -> int | None:
+        costs = self.parts.cost(self.images, self.groups, self.totals, self.spare)
+        costs[stuck] = 0
+        return int(costs.argmax()) if costs.max() > WORTH_MOVING else None
 
     def _move_best_of(self, candidates: np.ndarray) -> bool:
         if not len(candidates):
@@ -167,11 +180,12 @@ class _Placement:
         total = self.totals[cells.col]
         spare = self.spare[cells.col]
         before = self.parts.cost(images, groups, total, spare)
+        upheaval = UPHEAVAL * np.bincount(cells.row, cells.data) / self.totals.sum()
         gains = []
         for destination in self.one_hot:
             step = destination - self.one_hot[self.part_of[candidates[cells.row]]]
             after = self.parts.cost(images + cells.data[:, None] * step, groups + step, total, spare)
-            gains.append(np.bincount(cells.row, before - after))
+            gains.append(np.bincount(cells.row, before - after) - upheaval)
         part, best = np.unravel_index(np.argmax(gains), np.shape(gains))
         if gains[part][best] <= WORTH_MOVING:
             return False

@@ -106,7 +106,7 @@ def failure_lines(failures: Mapping[str, str]) -> str:
 def notes_on_files(facts: Mapping[str, FileFacts], white: int) -> list[str]:
     """Sentences on what decoding does to these files: further pages, the 16-bit scale, and values above it."""
     notes = []
-    paged = [path for path, file in facts.items() if file.pages > 1]
+    paged = [path for path, file in facts.items() if file.paged]
     if paged:
         notes.append(f"Only the first page or frame is read of files with several ({len(paged):,}): {listed(paged)}.")
     if white != FULL_WHITE and any(file.peak != NOT_DEEP for file in facts.values()):
@@ -120,7 +120,7 @@ def notes_on_files(facts: Mapping[str, FileFacts], white: int) -> list[str]:
 def _find_white(entries: list[Entry], facts: Mapping[str, FileFacts]) -> int:
     readable = [entry for entry in entries if entry.path in facts]
     peaks = [facts[entry.path].peak for entry in readable if entry.split != "test"]
-    peak = max(peaks, default=NOT_DEEP)
+    peak = max((peak for peak in peaks if peak <= FULL_WHITE), default=NOT_DEEP)  # larger ones are unreadable
     if peak == NOT_DEEP:
         return FULL_WHITE
     return white_for(peak)

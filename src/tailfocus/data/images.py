@@ -25,7 +25,7 @@ class FileFacts(NamedTuple):
 
     digest: int  # of its bytes
     peak: int  # its largest value if it has 16 bits, else NOT_DEEP
-    pages: int  # only the first page or frame is decoded
+    paged: bool  # whether it has further pages or frames, which aren't decoded
 
 
 def find_images(folder: str) -> list[str]:
@@ -67,8 +67,8 @@ def try_inspect(path: str) -> FileFacts | str:
         with _open(io.BytesIO(content)) as file:
             peak = int(np.asarray(file).max()) if file.mode.startswith("I") else NOT_DEEP
             # A phone's JPEG holds previews as further frames, and a Photoshop file its layers. Those are no loss.
-            pages = 1 if file.format in ("MPO", "PSD") else getattr(file, "n_frames", 1)
-        return FileFacts(digest_of_bytes(content), peak, pages)
+            paged = file.format not in ("MPO", "PSD") and getattr(file, "is_animated", False)
+        return FileFacts(digest_of_bytes(content), peak, paged)
     except Exception as error:
         return _reason(error)
 

@@ -65,6 +65,10 @@ class Record:
     classes: list[str]
     white: int = FULL_WHITE
 
+    def __post_init__(self) -> None:
+        if not self.rows:
+            raise BadInput("the run's split.csv lists no images")
+
     def from_files(self, recorded_root: str, root: str, shape: tuple[int, ...], pixel_digests: bool = False) -> Splits:
         """Read the recorded paths, whatever else the folder or the table now holds.
 
@@ -104,14 +108,15 @@ class Record:
         images, _, _ = as_pixels(stored, self.white)
         return self._by_name([ImageSet.of(each, np.zeros(len(each), int), key) for key, each in images.items()])
 
-    def from_source(self, source: Splits, pixel_digests: bool = False) -> Splits:
+    def from_source(self, source: Splits, recorded_root: str | None = None, pixel_digests: bool = False) -> Splits:
         """Pick the images by name from a source that is loaded but not split: CIFAR, digits, or the user's own.
 
-        `pixel_digests` is as in `from_files`. It matters only if the source reads files.
+        The other arguments are as in `from_files`. They matter only to a source that uses `load_files`.
         """
         parts = list(source.sets.values())
-        if pixel_digests:
-            parts = [_with_pixel_digests(part) for part in parts]
+        files = parts[0].files
+        if files:
+            return self.from_files(recorded_root or files.root, files.root, source.shape, pixel_digests)
         return self._by_name(parts)
 
     def _by_name(self, parts: list[ImageSet]) -> Splits:
@@ -155,10 +160,6 @@ class Record:
         _refuse_changed(changed)
         return Splits(self.classes, sets, white=self.white)
 
-    def __post_init__(self) -> None:
-        if not self.rows:
-            raise BadInput("the run's split.csv lists no images")
-
 
 def _moved(paths: list[str], recorded_root: str, root: str) -> list[str]:
     """Where `paths` are now that the data's root has moved."""
@@ -176,12 +177,6 @@ def _moved(paths: list[str], recorded_root: str, root: str) -> list[str]:
 
 def _rebased(path: str, old_folder: str, new_folder: str) -> str:
     return os.path.normpath(os.path.join(new_folder, os.path.relpath(path, old_folder or os.curdir)))
-
-
-def _with_pixel_digests(part: ImageSet) -> ImageSet:
-    if not part.files:
-        return part
-    return replace(part, digests=np.array([digest(part.store[row]) for row in part.rows], np.uint64))
 
 
 def _gather(parts: list[ImageSet], places: np.ndarray) -> ImageSet:

@@ -4,6 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
+from tailfocus.data.chains import same_number
 from tailfocus.data.labels import notes_on_classes
 from tailfocus.data.sets import ImageSet, Splits, listed
 from tailfocus.data.twins import Member, TwinGroup, twin_groups
@@ -128,6 +129,14 @@ def _identical_across_splits(data: Splits) -> list[str]:
         if pairs:
             notes.append(
                 f"Identical images in {first} and {second} inflate the score ({len(pairs):,}): {listed(pairs)}."
+            )
+    pool = data.sets["train"]
+    if pool.folds is not None:
+        first_copy = same_number(pool.digests)[:, 1]
+        elsewhere = pool.names[pool.folds != pool.folds[first_copy]].tolist()
+        if elsewhere:
+            notes.append(
+                f"Copies of images in other folds inflate the score ({len(elsewhere):,}): {listed(elsewhere)}."
             )
     return notes
 
