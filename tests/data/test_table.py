@@ -74,7 +74,7 @@ def test_a_table_as_people_save_it_reads_as_a_clean_one(text):
         ("  a     1\n  b     3  \n", {"path_column": 1, "label_column": 0, "image_dir": "x"}),
         ("1.png\ta\t0\n3.png\tb\t0\n", {"path_column": 0, "label_column": 1}),
         ("path,a,b,blurred\nx/1.png,1,0,1\nx/3.png,,1.0,1\n", {"label_column": ["a", "b"]}),
-        ("path,b,a,age\nx/1.png,0.0,1.0,31\nx/3.png,True,False,1\n", {}),
+        ("path,b,a,age\nx/1.png,0.0,1.000e+00,31\nx/3.png,True,False,1\n", {}),
         ("path,label\nx/1.png,a\nx/3.png,b\nx/4.jpg,b\n", {"include": "*.PNG"}),
         ("path,label\nx/1.png,a\nx/3.png,b\nx/missing.png,skip\n", {"drop_classes": ["skip"]}),
     ],
@@ -162,3 +162,11 @@ def test_a_pattern_must_match_every_path(patients):
         Splitter(group_pattern="(p1)_")(load(patients))
     data = Splitter(group_pattern="(p1)_|$", test_fraction=0, val_fraction=0)(load(patients))
     assert len(set(data.sets["train"].groups)) == 57
+
+
+@pytest.mark.parametrize(("ids", "groups"), [(("7", "7.0", "8"), 2), (("P1", "p1", "p2"), 2), (("n/a", "n/a", "7"), 3)])
+def test_a_group_is_one_however_it_is_spelt_and_a_gap_is_none(ids, groups):
+    rows = [f"{path},a,{each}\n" for path, each in zip(("1", "é 2", "3"), ids, strict=True)]
+    data = load("path,label,patient\n" + "".join(rows), group_column="patient", image_dir="x")
+    assert len(set(data.sets["train"].groups)) == groups
+    assert bool(data.notes) == ("n/a" in ids)

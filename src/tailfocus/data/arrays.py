@@ -20,6 +20,7 @@ ROLES = {
     "labels": "y|labels?|targets?|arr1",
     "groups": "groups?",
 }
+MEANT_AS_A_SPLIT = re.compile(r"[xy]_.*|.*_images", re.IGNORECASE)  # such as x_dev or dev_images
 CLASS_LISTS = ("classes", "class_names", "label_names", "target_names")
 
 
@@ -106,7 +107,7 @@ def _keys_by_split(root: str, content: Mapping[str, np.ndarray]) -> dict[str, di
 
     paired = all("images" in roles and "labels" in roles for roles in keys.values())
     understood = {key for roles in keys.values() for key in roles.values()}
-    stray = [key for key in content if key not in understood and re.match(r"[xy]_|.*_(images|labels)$", key, re.I)]
+    stray = [key for key in content if key not in understood and content[key].ndim and MEANT_AS_A_SPLIT.fullmatch(key)]
     if not keys or not paired or stray:
         raise BadInput(
             f"{root} must hold pairs such as x_train and y_train, or train_images and train_labels (and the same for "

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from tailfocus.data.sets import listed
 from tailfocus.errors import BadInput
 
-WHOLE_AS_DECIMAL = re.compile(r"(-?\d+)\.0+")  # how pandas writes 1 in a column with a gap
+WHOLE_AS_DECIMAL = re.compile(r"(-?\d+)\.0+([eE]\+0+)?")  # how pandas and np.savetxt may write 1
 NO_LABEL = ("na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
 
 ClassNames = Sequence[str | int] | None  # as a config gives them, where 3 is a number

@@ -74,7 +74,10 @@ def without_header(file: Path, positions: Sequence[int]) -> Sheet:
             if first and len(first.cells) >= needed:
                 header = [str(position) for position in range(len(first.cells))]
                 return _padded(Sheet(file, header, list(_rows(file, separator))), "the first row")
-    raise BadInput(f"the first row of {file} has no column {needed - 1}; columns are numbered from 0")
+    raise BadInput(
+        f"the first row of {file} has no column {needed - 1}. Columns are numbered from 0, and a file with no header "
+        "must begin with an image's row"
+    )
 
 
 def _folded(name: str | int) -> str:
