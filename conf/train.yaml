@@ -28,9 +28,13 @@ data:
   imbalance: null       # largest class over smallest; null leaves the data as it is
   profile: exponential  # or step
   val_fraction: 0.1     # of each class, where the source has no validation split
-  test_fraction: 0.2    # the same for the test split
+  test_fraction: 0.2    # the same for the test split; 0 withholds nothing
+  folds: null           # such as 5: cross-validate, in place of a validation split
+  twins: false          # copies and near-copies stay in one split; on for your own data
+  group_pattern: null   # so do paths that agree in the first group of this pattern
+  drop_classes: []      # leave these out
   seed: 0               # which images are kept and held out
-  size: null            # the side that the network sees; null is the images' own
+  size: null            # the side, or [height,width], that the network sees; null is the images' own
   batch_size: 128       # over all devices
   flip: true            # false where a mirror image means something else
 

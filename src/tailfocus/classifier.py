@@ -1,9 +1,11 @@
 """The LightningModule: the training step, and what is logged."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
@@ -47,6 +49,7 @@ class Classifier(pl.LightningModule):
         train_counts: The training images of each class. With them, `val/score` is the balanced accuracy after the
             prior correction; without them, before.
         tau_chooser: Chooses that correction's strength.
+        val_groups: The group of each validation image, in their order, so that copies count once as evidence for it.
         metrics: Further torchmetrics by name. They get the logits and the labels.
     """
 
@@ -62,6 +65,7 @@ class Classifier(pl.LightningModule):
         mixing: Mixing | None = None,
         train_counts: Sequence[int] | None = None,
         tau_chooser: TauChooser | None = None,
+        val_groups: np.ndarray | None = None,
         metrics: Mapping[str, Metric] | None = None,
     ) -> None:
         super().__init__()
@@ -74,6 +78,7 @@ class Classifier(pl.LightningModule):
         self.mixing = mixing
         self.train_counts = None if train_counts is None else [int(count) for count in train_counts]
         self.tau_chooser = tau_chooser or TauChooser()
+        self.val_groups = val_groups
 
         self.metrics = MetricCollection(
             {
@@ -176,14 +181,18 @@ class Classifier(pl.LightningModule):
             for buffer in self.network.buffers():
                 torch.distributed.broadcast(buffer, 0)
 
+    def on_test_start(self) -> None:
+        self.on_validation_start()
+
     def on_validation_epoch_end(self) -> None:
         scores = self.metrics.compute()
         self.metrics.reset()
         if self.train_counts is None:
             scores["score"] = scores["balanced_accuracy"]
         else:
-            logits, labels = self.outputs
-            correction, scores["score"] = self.tau_chooser.choose(logits, labels, self.train_counts)
+            logits, labels, _ = self.outputs
+            groups = None if self.val_groups is None else self.val_groups[: len(labels)]
+            correction, scores["score"] = self.tau_chooser.choose(Outputs(logits, labels, groups), self.train_counts)
             scores["tau"] = correction.tau
         self.log_scores("val", scores)
 
@@ -196,6 +205,16 @@ class Classifier(pl.LightningModule):
     def outputs(self) -> Outputs:
         """The logits and labels of the last validation or test."""
         return self.metrics["built_in"].outputs  # type: ignore[return-value]
+
+    def added_scores(self, outputs: Outputs) -> dict[str, float]:
+        """What the metrics that you added make of `outputs`, as far as they are defined."""
+        added: dict[str, Any] = {
+            name: metric.clone().cpu() for name, metric in self.metrics.items() if name != "built_in"
+        }
+        if not added:
+            return {}
+        scores = MetricCollection(added, compute_groups=False)(outputs.logits, outputs.labels)
+        return {name: float(value) for name, value in scores.items() if math.isfinite(value)}
 
     def log_scores(self, split: str, scores: Mapping[str, float | Tensor]) -> None:
         """Log each as `<split>/<name>`. All ranks have the same values."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from tailfocus.data.loader import once_each
-from tailfocus.data.sets import ImageSet
+from tailfocus.data.sets import ImageSet, Splits
 from tailfocus.metrics.outputs import Outputs
 from tailfocus.models.network import Network
 
@@ -26,7 +26,17 @@ def in_float32(device: torch.device) -> Iterator[None]:
 def network_outputs(network: Network, data: ImageSet, device: torch.device) -> Outputs:
     """The logits of every image, with its label. The network is left on `device`, in evaluation mode."""
     logits = _of_every_image(network.to(device).eval(), data, network.size, device)
-    return Outputs(logits, torch.from_numpy(data.labels))
+    return Outputs(logits, torch.from_numpy(data.labels), data.groups)
+
+
+def with_unseen(outputs: dict[str, Outputs], splits: Splits) -> dict[str, Outputs]:
+    """`outputs`, and for a split with twins or group-mates of training images also `<split>_unseen`, without those."""
+    unseen = {}
+    for split in outputs.keys() & splits.sets.keys():
+        is_leaked = splits.leaked(split)
+        if is_leaked.any() and not is_leaked.all():
+            unseen[f"{split}_unseen"] = outputs[split].only(~is_leaked)
+    return outputs | unseen
 
 
 def network_features(network: Network, data: ImageSet, device: torch.device) -> Tensor:

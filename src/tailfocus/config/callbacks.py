@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import pytorch_lightning as pl
-from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint, StochasticWeightAveraging
+from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint, StochasticWeightAveraging, Timer
 
+from tailfocus.config.checks import NO_VALIDATION
 from tailfocus.config.instantiate import build
 from tailfocus.config.settings import Config
 from tailfocus.devices import device_type
@@ -27,6 +28,10 @@ def make_callbacks(config: Config, has_validation: bool, folder: Path | None = N
         facts["dirpath"] = folder / USERS_CHECKPOINTS
     callbacks = [build(name, node, **facts) for name, node in nodes if node]
     for callback in callbacks:
+        if config["data"]["folds"] and isinstance(callback, EarlyStopping | Timer):
+            raise BadInput(
+                f"under data.folds every network uses its last epoch, so {type(callback).__name__} is refused"
+            )
         _check(callback, has_validation)
     return callbacks
 
@@ -40,6 +45,6 @@ def _check(callback: object, has_validation: bool) -> None:
     if isinstance(callback, EarlyStopping | ModelCheckpoint):
         monitor = callback.monitor or ""
         if monitor.startswith("val/") and not has_validation:
-            raise BadInput(f"{name} follows {monitor}, but there is no validation data; raise data.val_fraction")
+            raise BadInput(f"{name} follows {monitor}, but {NO_VALIDATION}")
         if monitor.startswith("test"):
             raise BadInput(f"{name} follows {monitor}, but the test split chooses nothing; follow val/score")

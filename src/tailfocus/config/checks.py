@@ -4,6 +4,8 @@ from tailfocus.config.instantiate import check_type
 from tailfocus.config.settings import Config
 from tailfocus.errors import BadInput
 
+NO_VALIDATION = "there is no validation data during training; that needs data.val_fraction above 0, and no data.folds"
+
 
 def check_settings(config: Config) -> None:
     """Refuse what would otherwise fail late, or be ignored."""
@@ -22,6 +24,10 @@ def check_settings(config: Config) -> None:
     if config["model"].get("freeze") and not config["model"].get("pretrained"):
         raise BadInput("model.freeze=true would keep random weights for good; set model.pretrained=true")
     _check_trainer(config["trainer"])
+    if config["data"]["folds"]:
+        for key in ("max_time", "limit_val_batches", "val_check_interval"):
+            if config["trainer"].get(key) is not None:
+                raise BadInput(f"trainer.{key} can't be set under data.folds, where each network is scored at its end")
 
 
 def _check_trainer(trainer: Config) -> None:

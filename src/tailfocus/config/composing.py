@@ -6,9 +6,10 @@ from pathlib import Path
 
 from hydra import compose, initialize_config_module
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
-from tailfocus.config.overrides import TEXT_KEYS, job_name, key_of, quoted
+from tailfocus.config.overrides import job_name, key_of, quoted
 from tailfocus.config.settings import Config, is_within
 from tailfocus.errors import BadInput
 
@@ -50,10 +51,8 @@ def overridden(config: Config, overrides: Sequence[str], allowed: tuple[str, ...
 
     changed = OmegaConf.create(config)
     OmegaConf.set_struct(changed, True)  # so that an unknown key is an error
-    for override in overrides:
-        key, _, value = override.partition("=")
-        if key in TEXT_KEYS:
-            OmegaConf.update(changed, key, value)
-        else:
-            changed.merge_with_dotlist([override])
+    for parsed in OverridesParser.create().parse_overrides([quoted(each) for each in overrides]):
+        if parsed.is_sweep_override():
+            raise BadInput(f"{parsed.input_line} has several values; quote it if the commas belong to one")
+        OmegaConf.update(changed, parsed.key_or_group, parsed.value())
     return resolved(changed)

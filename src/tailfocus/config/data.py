@@ -1,6 +1,7 @@
 """The `data` group: a source, then the split."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import fields
 from functools import lru_cache
 from pathlib import Path
@@ -9,13 +10,13 @@ from typing import NamedTuple
 from tailfocus.config.instantiate import build, call, check_type
 from tailfocus.config.settings import Config
 from tailfocus.data.sets import Splits
-from tailfocus.data.split import Splitter, warn_of_weak_splits
-from tailfocus.errors import BadInput
+from tailfocus.data.split import Splitter
+from tailfocus.errors import BadInput, note
 
 SPLIT_KEYS = [field.name for field in fields(Splitter)]
 SHARED_KEYS = (*SPLIT_KEYS, "size", "batch_size", "flip")  # the other keys are the source's own
 MIN_SIDE, MAX_SIDE = 8, 1024
-DEFAULT_FILE_SIDE = 64
+DEFAULT_FILE_SIZE = (64, 64)
 
 
 class LoadedData(NamedTuple):
@@ -25,26 +26,31 @@ class LoadedData(NamedTuple):
     source_fingerprint: str
 
 
-def network_size(data: Config, shape: tuple[int, ...]) -> tuple[int, int]:
+def network_size(data: Config, shape: Sequence[int]) -> tuple[int, int]:
     """The height and width that the network sees: `data.size`, or else those of the stored images' `shape`."""
-    side = data["size"]
-    check_type("data.size", side, int | None)
-    if side is None:
+    if data["size"] is None:
         height, width = shape[:2]
         if min(height, width) < MIN_SIDE:
             raise BadInput(f"the images are {height} x {width}; enlarge them with data.size={MIN_SIDE}")
         return height, width
-    if not MIN_SIDE <= side <= MAX_SIDE:
-        raise BadInput(f"data.size must be from {MIN_SIDE} to {MAX_SIDE}, not {side}")
-    return side, side
+
+    sides = data["size"] if isinstance(data["size"], list) else [data["size"]] * 2
+    check_type("data.size", sides, Sequence[int])
+    if len(sides) != 2 or not all(MIN_SIDE <= side <= MAX_SIDE for side in sides):
+        raise BadInput(f"data.size must be a side or [height,width], from {MIN_SIDE} to {MAX_SIDE}, not {data['size']}")
+    height, width = sides
+    return height, width
 
 
-def load_source(data: Config, shape: tuple[int, ...] | None = None) -> Splits:
-    """The data as it lies on disk. Image files are decoded to `shape`, by default in colour at `data.size`."""
-    if shape is None:
-        shape = (*network_size(data, (DEFAULT_FILE_SIDE, DEFAULT_FILE_SIDE)), 3)
+def file_shape(data: Config) -> tuple[int, int, int]:
+    """The height, width and channels that image files are decoded to."""
+    return (*network_size(data, DEFAULT_FILE_SIZE), 3)
+
+
+def load_source(data: Config, shape: Sequence[int] | None = None) -> Splits:
+    """The data as it lies on disk. Image files are decoded to `shape`, by default `file_shape`."""
     source_keys = {key: value for key, value in data.items() if key not in SHARED_KEYS}
-    return build("data", source_keys, shape=shape)
+    return build("data", source_keys, shape=tuple(shape or file_shape(data)), drop_classes=data["drop_classes"])
 
 
 def make_splitter(data: Config) -> Splitter:
@@ -53,13 +59,16 @@ def make_splitter(data: Config) -> Splitter:
 
 
 def load_data(data: Config, sweep: Path | None = None) -> LoadedData:
-    """Read and split the data. The jobs of a `sweep` that run in one process share it."""
+    """Read and split the data, and print its notes. The jobs of a `sweep` that run in one process share it."""
     if sweep is not None:
         return _shared(json.dumps(data), sweep)
     splitter = make_splitter(data)  # first, so that a bad setting is refused before a download
     source = load_source(data)
     splits = splitter(source)
-    warn_of_weak_splits(splits)
+    if set(splits.sets) == {"train"} and not splitter.folds:
+        raise BadInput("no image would be scored; set data.folds=5, or data.test_fraction above 0")
+    for sentence in splits.notes:
+        note(sentence)
     return LoadedData(splits, source.fingerprint())
 
 

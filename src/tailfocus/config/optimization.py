@@ -11,6 +11,7 @@ from torch.optim.lr_scheduler import CyclicLR, ReduceLROnPlateau
 
 from tailfocus.callbacks import DropOnPlateau
 from tailfocus.classifier import MakeOptimizer, MakeScheduler
+from tailfocus.config.checks import NO_VALIDATION
 from tailfocus.config.instantiate import build, call, locate, named_parameters
 from tailfocus.config.settings import Config
 from tailfocus.errors import BadInput
@@ -38,7 +39,7 @@ def make_optimization(config: Config, network: nn.Module, has_validation: bool) 
         natural_monitor = "val/score" if arguments.get("mode") == "max" else "val/nll"
         monitor = arguments.pop("monitor", natural_monitor)
         if monitor.startswith("val/") and not has_validation:
-            raise BadInput(f"schedule follows {monitor}, but there is no validation data; raise data.val_fraction")
+            raise BadInput(f"schedule follows {monitor}, but {NO_VALIDATION}")
         call("schedule", ReduceLROnPlateau, arguments, optimizer=trial_optimizer)
         return Optimization(make_optimizer, None, [DropOnPlateau(monitor, **arguments)])
 

@@ -8,14 +8,11 @@ from collections.abc import Sequence
 from tailfocus.config.settings import HARDWARE, is_within
 
 # Their values are text, whatever they look like.
-TEXT_KEYS = (
-    "data.root",
-    "data.path_column",
-    "data.label_column",
-    "data.split_column",
-    "hydra.run.dir",
-    "hydra.sweep.dir",
-)
+TEXT_KEYS = ("data.root", "data.image_dir", "data.group_pattern", "hydra.run.dir", "hydra.sweep.dir")
+# Theirs are text, or a list of text.
+LIST_KEYS = ("data.include", "data.drop_classes")
+# And theirs may also be numbers, which name the columns of a file with no header.
+COLUMN_KEYS = ("data.path_column", "data.label_column", "data.split_column", "data.group_column")
 PLACEMENT = ("sweep", "launcher", "folder", "logger.name", "logger.group")  # no part of reproducing one run
 LONGEST_NAME = 100
 
@@ -32,14 +29,26 @@ def quoted(override: str) -> str:
     Unless they are quoted, Hydra's grammar rejects accents and brackets, and reads a folder named 007 as 7.
     """
     key, _, value = override.partition("=")
-    if key not in TEXT_KEYS or value in ("", "null"):
+    if key not in (*TEXT_KEYS, *LIST_KEYS, *COLUMN_KEYS) or value in ("", "null", "[]") or "${" in value:
         return override
-    is_quoted = value[0] in "'\""
-    is_interpolated = "${" in value
-    is_sweep = "," in value and key.startswith("data.") and not os.path.exists(value)
-    if is_quoted or is_interpolated or is_sweep:
+
+    is_list = key not in TEXT_KEYS and re.fullmatch(r"\[[^\[\]'\"]*\]", value)
+    if is_list:  # data.drop_classes=[Not sure, é] -> data.drop_classes=['Not sure','é']
+        items = [_quoted_value(key, item.strip()) for item in value[1:-1].split(",")]
+        return f"{key}=[{','.join(items)}]"
+
+    is_quoted = value.startswith(("'", '"')) or (key not in TEXT_KEYS and value.startswith(("['", '["')))
+    may_be_swept = key.startswith("data.") and key != "data.group_pattern"
+    is_sweep = may_be_swept and "," in value and not os.path.exists(value)
+    if is_quoted or is_sweep:
         return override
-    return f"{key}='{_escaped(os.path.expanduser(value))}'"
+    return f"{key}={_quoted_value(key, os.path.expanduser(value))}"
+
+
+def _quoted_value(key: str, value: str) -> str:
+    if key in COLUMN_KEYS and re.fullmatch(r"0|[1-9][0-9]*", value):
+        return value
+    return f"'{_escaped(value)}'"
 
 
 def _escaped(text: str) -> str:

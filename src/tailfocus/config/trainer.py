@@ -28,7 +28,9 @@ REPLAYABLE = {
 }
 
 
-def make_trainer(config: Config, callbacks: Sequence[pl.Callback], folder: Path | None = None) -> pl.Trainer:
+def make_trainer(
+    config: Config, callbacks: Sequence[pl.Callback], progress: Progress, folder: Path | None = None
+) -> pl.Trainer:
     """The Trainer that `config["trainer"]` describes, as yet without loggers. It writes only into `folder`."""
     node = {key: value for key, value in config["trainer"].items() if key not in ("callbacks", "logger")}
     defaults = {"default_root_dir": folder, "enable_model_summary": False}
@@ -39,7 +41,7 @@ def make_trainer(config: Config, callbacks: Sequence[pl.Callback], folder: Path 
     callbacks = list(callbacks)
     has_own_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
     if arguments["enable_progress_bar"] and not has_own_bar:
-        callbacks.append(Progress())
+        callbacks.append(progress)
 
     fixed = {"callbacks": callbacks, "logger": False, "use_distributed_sampler": False}
     trainer = call("trainer", pl.Trainer, arguments | fixed)

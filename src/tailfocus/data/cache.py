@@ -43,15 +43,19 @@ class Decoded(NamedTuple):
     failures: dict[str, str]
 
 
+def folder() -> Path:
+    """Where the cache is. It can be deleted at any time."""
+    return Path(os.environ.get("TAILFOCUS_CACHE") or Path.home() / ".cache" / "tailfocus")
+
+
 @contextmanager
 def locked(name: str) -> Iterator[Path]:
     """The path of the cache's file `name`, for this process alone."""
-    folder = Path(os.environ.get("TAILFOCUS_CACHE") or Path.home() / ".cache" / "tailfocus")
-    file = folder / f"v{VERSION}-{name}"
-    with file_errors("use the cache folder (TAILFOCUS_CACHE names another)", folder):
-        folder.mkdir(parents=True, exist_ok=True)
+    file = folder() / f"v{VERSION}-{name}"
+    with file_errors("use the cache folder (TAILFOCUS_CACHE names another)", file.parent):
+        file.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(file.with_suffix(".lock")):
-            atomic.remove_partials(folder, file.name)
+            atomic.remove_partials(file.parent, file.name)
             yield file
 
 

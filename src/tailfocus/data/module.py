@@ -44,7 +44,9 @@ class ImageData(pl.LightningDataModule):
             raise BadInput(f"data.batch_size must be at least 2, not {batch_size}")
         self.splits = splits
         self.train = splits.sets["train"]
-        self.counts = np.array(splits.counts())
+        self.counts = np.array(splits.counts()).clip(
+            min=1
+        )  # a fold may hold out all of a tiny class, and log 0 is no prior
         self.batch_size = min(batch_size, len(self.train))
         self.steps_per_epoch = math.ceil(len(self.train) / self.batch_size)
         self.sampling = sampling or Sampling()
@@ -102,6 +104,13 @@ class ImageData(pl.LightningDataModule):
         device, rank, world = self._place()
         order = classes_in_turn(val.labels)  # so that `limit_val_batches` leaves a sample of all classes
         return once_each(val, self.network_size, device, order, rank, world)
+
+    def val_groups(self) -> np.ndarray | None:
+        """The group of each validation image, in the order that `val_dataloader` gives them."""
+        val = self.splits.sets.get("val")
+        if val is None or val.groups is None:
+            return None
+        return val.groups[classes_in_turn(val.labels)]
 
     def test_dataloader(self) -> Loader | list[Loader]:
         test = self.splits.sets.get("test")

@@ -186,8 +186,8 @@ class Splits:
     def leaked(self, split: str) -> np.ndarray:
         """bool [N]: which images of "val" or "test" have a twin or a group-mate among the training images."""
         held_out = self.sets[split]
-        train = self.sets["train"]
-        if held_out.groups is None or train.groups is None:
+        train = self.sets.get("train")
+        if train is None or held_out.groups is None or train.groups is None:
             return np.zeros(len(held_out), bool)
         return np.isin(held_out.groups, train.groups)
 

@@ -11,7 +11,7 @@ from tailfocus.data.labels import ClassNames, class_name, dropped_names, notes_o
 from tailfocus.data.sets import ImageSet, Splits, listed
 from tailfocus.data.twins import with_twins
 from tailfocus.data.weaknesses import find_weaknesses
-from tailfocus.errors import BadInput, note
+from tailfocus.errors import BadInput
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,7 @@ class Splitter:
         has_groups = self.group_pattern is not None or any(part.groups is not None for part in source.sets.values())
         by_content = self.twins or has_groups or source.stable
 
-        source = with_groups(source, self.group_pattern)
-        if self.twins:
-            source = with_groups(with_twins(source))
+        source = self.grouped(source)
         take = self._take_by_content if by_content else self._take_by_position
         taken = take(source.sets["train"], fractions, limits)
         if "test" in taken and not len(taken["test"]):
@@ -85,6 +83,13 @@ class Splitter:
         if not self.test_fraction and "test" in source.sets:
             data = data.noting("The data's own test split stays withheld; data.test_fraction=0 only takes no other.")
         return data.noting(*find_weaknesses(data))
+
+    def grouped(self, source: Splits) -> Splits:
+        """`source` with `groups` on every set, from its own, from `group_pattern` and from the twins."""
+        source = with_groups(source, self.group_pattern)
+        if self.twins:
+            return with_groups(with_twins(source))
+        return source
 
     def limits(self, sizes: list[int]) -> list[int]:
         """The most training images that each class may keep. Classes are ranked by size, then by index."""
@@ -190,9 +195,3 @@ def without_classes(source: Splits, names: ClassNames) -> Splits:
     remaining = [name for name, keep in zip(source.classes, stays, strict=True) if keep]
     source = replace(source, classes=remaining, sets=sets)
     return source.noting(*notes_on_dropped(dropped, lost))
-
-
-def warn_of_weak_splits(data: Splits) -> None:
-    """Print the notes."""
-    for sentence in data.notes:
-        note(sentence)

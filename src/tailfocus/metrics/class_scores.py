@@ -42,5 +42,5 @@ class ClassScores(Metric):
     def compute(self) -> dict[str, float]:
         """The scores of all batches, by the names of `named_scores`."""
         self.outputs = Outputs(dim_zero_cat(self.logits).cpu(), dim_zero_cat(self.labels).cpu())
-        scores = score(*self.outputs, self.train_counts, confusion=False)
+        scores = score(self.outputs.logits, self.outputs.labels, self.train_counts)
         return named_scores(scores, self.classes)

@@ -5,17 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import torch
+import numpy as np
 import torch.nn.functional as F
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
 from tailfocus.errors import BadInput
+from tailfocus.metrics.intervals import Sample
+from tailfocus.metrics.outputs import Outputs
+from tailfocus.metrics.paired import variance_of_gain
 from tailfocus.metrics.prior import log_prior
 from tailfocus.metrics.results import Correction
-from tailfocus.metrics.scores import balanced_accuracy, in_blocks
+from tailfocus.metrics.scores import in_blocks
 
-TAUS = [step / 10 for step in range(21)]
+TAUS = [step / 10 for step in range(-9, 21)]  # below 0 they pull back a loss that has corrected too much
+CLEAR_GAIN = 1.645  # standard errors: luck alone gives so much one time in twenty
 MIN_PER_CLASS = 10  # validation images of every class, to choose tau and the epoch
 MIN_FOR_TEMPERATURE = 20  # validation images in all
 
@@ -34,10 +38,10 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class TauChooser:
-    """Chooses tau on validation data.
+    """Chooses tau on validation data. It leaves the default only for a gain that is more than the luck of the images.
 
     Args:
-        default: Taken where there is too little data. Of equally good values, the nearest to it wins.
+        default: What training should have left to correct.
         tau: A value to take whatever the data says.
     """
 
@@ -45,27 +49,36 @@ class TauChooser:
     tau: float | None = None
 
     def __post_init__(self) -> None:
-        if self.tau is not None and not 0 <= self.tau < math.inf:
-            raise BadInput(f"tau must be a finite number of at least 0, or null, not {self.tau}")
+        if self.tau is not None and not -1 < self.tau < math.inf:
+            raise BadInput(f"tau must be a finite number above -1, or null, not {self.tau}")
 
-    def choose(self, logits: Tensor, labels: Tensor, train_counts: Sequence[int]) -> Choice:
-        """For validation logits [N, C] and labels [N]. The temperature is left at 1."""
+    def choose(self, val: Outputs, train_counts: Sequence[int]) -> Choice:
+        """For the outputs on validation images. The temperature is left at 1."""
         prior = log_prior(train_counts)
-        if self.tau is not None:
-            candidates = [Correction(self.tau, 1.0, "given")]
-        elif enough_to_choose(labels, len(prior)):
-            candidates = [Correction(tau, 1.0, "validation") for tau in TAUS]
-        else:
-            candidates = [Correction(self.default, 1.0, "default")]
+        sample = Sample(val.labels.numpy(), val.groups)
+        blocks = in_blocks(val.logits, val.labels)
 
-        def tried(correction: Correction) -> Choice:
-            predicted = [correction.apply(block, prior).argmax(1) for block, _ in in_blocks(logits, labels)]
-            return Choice(correction, balanced_accuracy(torch.cat(predicted), labels, len(prior)))
+        def correct_under(correction: Correction) -> np.ndarray:
+            parts = [correction.apply(logits, prior).numpy().argmax(1) == labels.numpy() for logits, labels in blocks]
+            return np.concatenate(parts).astype(float)
 
-        def merit(choice: Choice) -> tuple[float, float]:
-            return round(choice.score, 12), -abs(choice.correction.tau - self.default)
+        start = Correction(self.default, 1.0, "default") if self.tau is None else Correction(self.tau, 1.0, "given")
+        correct_at_start = correct_under(start)
+        best = Choice(start, float(sample.means(correct_at_start).mean()))
+        if self.tau is not None or not enough_to_choose(val.labels, len(prior)):
+            return best
 
-        return max(map(tried, candidates), key=merit)
+        for tau in sorted(TAUS, key=lambda tau: abs(tau - self.default)):  # of equally good ones, the nearest wins
+            candidate = Correction(tau, 1.0, "validation")
+            correct = correct_under(candidate)
+            score = float(sample.means(correct).mean())
+            if score > best.score + 1e-12 and _is_clear(sample, correct - correct_at_start):
+                best = Choice(candidate, score)
+        return best
+
+
+def _is_clear(sample: Sample, gains: np.ndarray) -> bool:
+    return bool(sample.means(gains).mean() > CLEAR_GAIN * math.sqrt(variance_of_gain(sample, gains)))
 
 
 def calibrated(correction: Correction, logits: Tensor, labels: Tensor, train_counts: Sequence[int]) -> Correction:

@@ -1,41 +1,56 @@
-"""Scoring a finished network: the correction is chosen on validation data, and then applied to any split."""
+"""Scoring a finished network: the correction is chosen on validation data, and then applied to every split."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from tailfocus.metrics.correction import TauChooser, calibrated
+from tailfocus.metrics.notes import notes_on_scores
 from tailfocus.metrics.outputs import Outputs
 from tailfocus.metrics.prior import log_prior
-from tailfocus.metrics.results import Correction, Scores
-from tailfocus.metrics.scores import score
+from tailfocus.metrics.results import Correction, Evaluation
+from tailfocus.metrics.scores import detailed_scores
 
 
-class Validation(NamedTuple):
-    """What validation data decided, and its own scores. All is None that there was no data for."""
+class Chosen(NamedTuple):
+    """A run's correction, and the balanced accuracy that it gives on the images that chose it, if there were any."""
 
-    correction: Correction | None = None
-    score: float | None = None
-    raw: Scores | None = None
-    adjusted: Scores | None = None
+    correction: Correction | None
+    score: float | None
 
 
-def validate(val: Outputs | None, train_counts: Sequence[int], chooser: TauChooser) -> Validation:
-    """Choose tau and the temperature on `val`. Without it, only a tau that the user gave corrects."""
-    if val is None and chooser.tau is None:
-        return Validation()
+def choose_correction(val: Outputs | None, train_counts: Sequence[int], chooser: TauChooser) -> Chosen:
+    """Tau and the temperature, from validation or out-of-fold outputs. Without them only a given tau corrects."""
     if val is None:
-        return Validation(Correction(chooser.tau or 0.0, 1.0, "given"))
-    correction, corrected_score = chooser.choose(val.logits, val.labels, train_counts)
-    correction = calibrated(correction, val.logits, val.labels, train_counts)
-    return Validation(correction, corrected_score, *raw_and_adjusted(val, train_counts, correction))
+        given = None if chooser.tau is None else Correction(chooser.tau, 1.0, "given")
+        return Chosen(given, score=None)
+    correction, score = chooser.choose(val, train_counts)
+    return Chosen(calibrated(correction, val.logits, val.labels, train_counts), score)
 
 
-def raw_and_adjusted(
-    outputs: Outputs, train_counts: Sequence[int], correction: Correction | None
-) -> tuple[Scores, Scores | None]:
-    """A split's scores before the correction and, if there is one, after it."""
-    raw = score(outputs.logits, outputs.labels, train_counts)
-    if correction is None:
-        return raw, None
-    corrected = correction.apply(outputs.logits, log_prior(train_counts))
-    return raw, score(corrected, outputs.labels, train_counts)
+def evaluate(
+    classes: list[str],
+    train_counts: list[int],
+    correction: Correction | None,
+    outputs: dict[str, Outputs],
+    folds: int | None = None,
+    notes: Sequence[str] = (),
+) -> Evaluation:
+    """Score each of `outputs`, before the correction and after it.
+
+    Args:
+        classes: The names.
+        train_counts: The training images of each class.
+        correction: From `choose_correction`.
+        outputs: By block: any of "val", "val_unseen", "test" and "test_unseen".
+        folds: How many gave the outputs of "val", if they are out of fold.
+        notes: What is known to bear on the scores. Those that the scores themselves suggest are put first.
+    """
+    blocks: dict[str, Any] = {}
+    for name, raw in outputs.items():
+        blocks[name] = detailed_scores(raw, train_counts)
+        if correction:
+            corrected = raw._replace(logits=correction.apply(raw.logits, log_prior(train_counts)))
+            blocks[f"{name}_adjusted"] = detailed_scores(corrected, train_counts)
+    evaluation = Evaluation(classes=classes, train_counts=train_counts, correction=correction, folds=folds, **blocks)
+    return replace(evaluation, notes=[*notes_on_scores(evaluation), *notes])

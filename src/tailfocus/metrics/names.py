@@ -1,7 +1,6 @@
 """The names under which scores are logged, such as "macro_f1" and "recall/<class>"."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from tailfocus.metrics.results import OVERALL, Scores
 
@@ -29,9 +28,3 @@ def is_per_class(name: str) -> bool:
 def is_built_in(name: str) -> bool:
     """True for "accuracy" and "recall/cat", False for a score that the user added."""
     return name in OVERALL or is_per_class(name)
-
-
-def added_scores(logged: Mapping[str, float]) -> dict[str, float]:
-    """{"test/accuracy": 0.9, "test/auroc": 0.8} -> {"auroc": 0.8}: what the user added, where it is defined."""
-    by_name = {key.removeprefix("test/"): value for key, value in logged.items()}
-    return {name: value for name, value in by_name.items() if not is_built_in(name) and math.isfinite(value)}

@@ -5,19 +5,26 @@ from typing import Any, Literal, Self, TypeVar
 
 Json = dict[str, Any]
 Array = TypeVar("Array", bound=Any)  # a tensor or a NumPy array
+Bounds = list[float]  # the two ends of a 95% interval
 
 OVERALL = ("accuracy", "balanced_accuracy", "macro_f1", "many", "medium", "few", "worst_class", "nll", "ece")
-BLOCKS = ("val", "val_adjusted", "test", "test_adjusted")
+SPLITS = ("val", "val_unseen", "test", "test_unseen")
+BLOCKS = (*SPLITS, *(f"{split}_adjusted" for split in SPLITS))
 
 
 @dataclass(frozen=True)
 class PerClass:
-    """One entry a class. `support` counts its images in the split."""
+    """One entry a class. The lists that may be None are only made for final scores, not every epoch."""
 
     precision: list[float | None]
     recall: list[float | None]
     f1: list[float | None]
-    support: list[int]
+    support: list[int]  # its images in the split
+    groups: list[int] | None = None  # that those images fall into
+    recall_interval: list[Bounds | None] | None = None
+    specificity: list[float | None] | None = None
+    auroc: list[float | None] | None = None
+    average_precision: list[float | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,7 @@ class Scores:
     ece: float
     per_class: PerClass
     reliability: Reliability
+    balanced_accuracy_interval: Bounds | None = None
     confusion: list[list[int]] | None = None  # rows are true classes
 
     def classes_by_recall(self) -> list[int]:
@@ -75,31 +83,49 @@ class Correction:
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """Scores on test images: raw, and in `test_adjusted` after the correction, if there is one."""
+    """Blocks of scores, of which those that don't apply are None.
+
+    A block that ends in `_adjusted` is after the correction. One with `_unseen` leaves out the images that have a twin
+    or a group-mate in training, and exists only if the data's own split has such images.
+    """
 
     classes: list[str]
     train_counts: list[int]
     correction: Correction | None
-    test: Scores
+    folds: int | None = None  # under cross-validation, where `val` holds the pooled out-of-fold scores
+    notes: list[str] = field(default_factory=list)  # the warnings that bear on the scores
+    val: Scores | None = None
+    val_adjusted: Scores | None = None
+    val_unseen: Scores | None = None
+    val_unseen_adjusted: Scores | None = None
+    test: Scores | None = None
     test_adjusted: Scores | None = None
+    test_unseen: Scores | None = None
+    test_unseen_adjusted: Scores | None = None
+
+    @property
+    def reported_split(self) -> str:
+        """The split that tables and charts show: "test", or "val" if there is none."""
+        return "val" if self.test is None else "test"
+
+    def blocks(self, split: str | None = None) -> dict[str, Scores]:
+        """The raw and the adjusted block of `split`, by name, as far as they exist. By default of the reported one."""
+        split = split or self.reported_split
+        named = {name: getattr(self, name) for name in (split, f"{split}_adjusted")}
+        return {name: scores for name, scores in named.items() if scores is not None}
 
     @property
     def final(self) -> Scores:
-        """The scores of what `predict` answers."""
-        return self.test_adjusted or self.test
-
-    def test_blocks(self) -> dict[str, Scores]:
-        """`test` and, if there is a correction, `test_adjusted`, by those names."""
-        if self.test_adjusted is None:
-            return {"test": self.test}
-        return {"test": self.test, "test_adjusted": self.test_adjusted}
+        """The reported split's scores for what `predict` answers: after the correction, if there is one."""
+        *_, last = self.blocks().values()
+        return last
 
     def to_json(self, confusion: bool = True) -> Json:
         """Plain values. Blocks that don't apply are left out, as are the confusion matrices unless `confusion`."""
         content = _plain(self)
         for name in BLOCKS:
-            if content.get(name) is None:
-                content.pop(name, None)
+            if content[name] is None:
+                del content[name]
             elif not confusion or content[name]["confusion"] is None:
                 del content[name]["confusion"]
         return content
@@ -111,15 +137,17 @@ class Results(Evaluation):
 
     input_shape: list[int]  # height, width and channels of the stored images
     cosine_scale: float | None  # of a cosine head
-    score: float | None  # the corrected validation balanced accuracy
+    score: float | None  # the corrected balanced accuracy on validation data, or out of fold; it ranks runs
     selected_epoch: int
     selection: str  # why that epoch, in words
     seconds: float
-    val: Scores | None = None
-    val_adjusted: Scores | None = None
     device: str | None = None
     precision: str | None = None
-    added: dict[str, float] = field(default_factory=dict)  # the test scores of metrics that the user added
+    added: dict[str, float] = field(default_factory=dict)  # the reported split's scores by metrics that the user added
+
+    def to_json(self, confusion: bool = True) -> Json:
+        interval = self.val_adjusted.balanced_accuracy_interval if self.val_adjusted else None
+        return super().to_json(confusion) | {"score_interval": interval}
 
     @classmethod
     def from_json(cls, content: Json) -> Self:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +10,10 @@ from torch import Tensor
 from torchmetrics.functional.classification import binary_calibration_error, multiclass_confusion_matrix
 
 from tailfocus.errors import Diverged
-from tailfocus.metrics.results import PerClass, Reliability, Scores
+from tailfocus.metrics.intervals import Sample, recall_intervals
+from tailfocus.metrics.outputs import Outputs
+from tailfocus.metrics.ranking import rankings
+from tailfocus.metrics.results import Bounds, PerClass, Reliability, Scores
 
 MAX_CONFUSION_CLASSES = 1000
 MANY_ABOVE, FEW_BELOW = 100, 20  # training images
@@ -17,14 +21,13 @@ BINS = 15
 BLOCK = 2**22  # logits at a time, so that a large split isn't copied whole
 
 
-def score(logits: Tensor, labels: Tensor, train_counts: Sequence[int] | None, confusion: bool = True) -> Scores:
+def score(logits: Tensor, labels: Tensor, train_counts: Sequence[int] | None) -> Scores:
     """Score a split. Probabilities are softmax(logits); for a sigmoid head, each class's odds over their sum.
 
     Args:
         logits: [N, C].
         labels: [N].
         train_counts: The training images of each class. Without them `many`, `medium` and `few` are undefined.
-        confusion: Whether to make the confusion matrix. Above 1,000 classes there is none.
     """
     if not logits.sum().isfinite():  # they would still give an ordinary-looking accuracy
         raise Diverged("the network's outputs are NaN or infinite; lower optimizer.lr")
@@ -43,9 +46,6 @@ def score(logits: Tensor, labels: Tensor, train_counts: Sequence[int] | None, co
     counts = torch.tensor(train_counts or [math.nan] * num_classes)
     # torchmetrics would give a confidence of exactly 1 a bin of its own.
     ece = binary_calibration_error(confidence.clamp(max=1 - 1e-7), correct, BINS, validate_args=False)
-    matrix = None
-    if confusion and num_classes <= MAX_CONFUSION_CLASSES:
-        matrix = multiclass_confusion_matrix(predicted, labels, num_classes, validate_args=False).tolist()
 
     return Scores(
         accuracy=correct.double().mean().item(),
@@ -59,15 +59,41 @@ def score(logits: Tensor, labels: Tensor, train_counts: Sequence[int] | None, co
         ece=ece.item(),
         per_class=PerClass(_defined(precision), _defined(recall), _defined(f1), support.tolist()),
         reliability=_reliability(confidence, correct),
-        confusion=matrix,
     )
 
 
-def balanced_accuracy(predicted: Tensor, labels: Tensor, num_classes: int) -> float:
-    """The mean recall of the classes that occur in `labels` [N]."""
-    hits = labels[predicted == labels].bincount(minlength=num_classes)
-    recall = hits.double() / labels.bincount(minlength=num_classes)
-    return recall.nanmean().item()
+def detailed_scores(outputs: Outputs, train_counts: Sequence[int]) -> Scores:
+    """`score`, and what would take too long each epoch: intervals, rankings and, up to 1,000 classes, the confusion."""
+    logits, labels, groups = outputs
+    scores = score(logits, labels, train_counts)
+    num_classes = logits.shape[1]
+    predicted = logits.argmax(1)
+
+    sample = Sample(labels.numpy(), groups)
+    intervals = recall_intervals(sample, (predicted == labels).numpy())
+    group_counts = [0] * num_classes
+    recall_interval: list[Bounds | None] = [None] * num_classes
+    for label, count, bounds in zip(sample.classes, sample.groups.tolist(), intervals.by_class, strict=True):
+        group_counts[label] = count
+        recall_interval[label] = list(bounds)
+
+    others = len(labels) - labels.bincount(minlength=num_classes)
+    false_alarms = predicted[predicted != labels].bincount(minlength=num_classes)
+    auroc, average_precision = torch.tensor(rankings(logits, labels), dtype=torch.float64).T
+    per_class = replace(
+        scores.per_class,
+        groups=group_counts,
+        recall_interval=recall_interval,
+        specificity=_defined(1 - false_alarms.double() / others),
+        auroc=_defined(auroc),
+        average_precision=_defined(average_precision),
+    )
+
+    matrix = None
+    if num_classes <= MAX_CONFUSION_CLASSES:
+        matrix = multiclass_confusion_matrix(predicted, labels, num_classes, validate_args=False).tolist()
+    interval = list(intervals.balanced_accuracy)
+    return replace(scores, per_class=per_class, balanced_accuracy_interval=interval, confusion=matrix)
 
 
 def in_blocks(logits: Tensor, labels: Tensor) -> list[tuple[Tensor, Tensor]]:

@@ -1,0 +1,57 @@
+"""What a reader should know before trusting the scores, as far as the scores themselves show it."""
+
+from tailfocus.errors import some
+from tailfocus.metrics.results import Evaluation
+
+GROUPS_TO_JUDGE = 20  # with fewer, a recall's interval can be over 40 points wide
+
+
+def notes_on_scores(evaluation: Evaluation) -> list[str]:
+    """Full sentences, the gravest first."""
+    notes = [_failure(evaluation), _basis(evaluation), _too_small_to_judge(evaluation)]
+    return [sentence for sentence in notes if sentence]
+
+
+def _failure(evaluation: Evaluation) -> str | None:
+    per_class = evaluation.final.per_class
+    answered = [
+        name for name, precision in zip(evaluation.classes, per_class.precision, strict=True) if precision is not None
+    ]
+    present = sum(count > 0 for count in per_class.support)
+    if len(answered) > 1 or present < 2:
+        return None
+    return (
+        f"Training failed: the network answers {answered[0]!r} for every image, so these scores and confidences mean "
+        "nothing. Look at the images and the loss curve, and try more epochs or another optimizer.lr."
+    )
+
+
+def _basis(evaluation: Evaluation) -> str | None:
+    if evaluation.test is not None:
+        return None
+    if evaluation.folds:
+        return (
+            f"These figures are cross-validated: each image was scored once, by one of {evaluation.folds} networks "
+            "that saw neither it nor its group. The final network trained on all, so it has no score of its own."
+        )
+    return (
+        "There is no test split. These figures are on the validation images, which also chose the epoch and the "
+        "correction, so they are too high. data.folds=5 gives fair ones."
+    )
+
+
+def _too_small_to_judge(evaluation: Evaluation) -> str | None:
+    if evaluation.folds:
+        return None
+    groups = evaluation.final.per_class.groups or []
+    small = sorted(
+        (count, name) for count, name in zip(groups, evaluation.classes, strict=True) if count < GROUPS_TO_JUDGE
+    )
+    small = [(count, name) for count, name in small if count > 0]
+    if not small:
+        return None
+    return (
+        f"Too small to judge, with under {GROUPS_TO_JUDGE} independent images scored: class "
+        f"{some([f'{name!r} ({count})' for count, name in small], 10)}. To score every image once, train with "
+        "data.folds=5."
+    )
