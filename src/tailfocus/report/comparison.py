@@ -9,7 +9,9 @@ import yaml
 from tailfocus.errors import BadInput
 from tailfocus.report.groups import Group
 from tailfocus.report.labels import deciding_settings, distinguishing, named_settings
+from tailfocus.report.verdict import verdict
 from tailfocus.runs import Run
+from tailfocus.runs.predictions import read_predictions
 
 DEFAULT_BASELINE = "loss=ce"
 
@@ -18,6 +20,7 @@ class Comparison(NamedTuple):
     """What `compare` shows."""
 
     groups: list[Group]  # those on the same data stand together, best first
+    verdicts: list[str]  # for each data set with several groups: whether it shows a winner
     left_out: list[tuple[str, str]]  # a folder, and why
 
 
@@ -47,7 +50,8 @@ def compare_runs(runs: Iterable[Run], baseline: str | None = None) -> Comparison
         ranked += sorted(family, key=lambda group: group.spread("score").mean or 0, reverse=True)
     if baseline and groups and not any(group.baseline for group in groups):
         raise BadInput(f"no group has {baseline}; the groups are: {'; '.join(group.label for group in groups)}")
-    return Comparison(ranked, left_out)
+    verdicts = [sentence for family in by_data(ranked) if (sentence := verdict(family))]
+    return Comparison(ranked, verdicts, left_out)
 
 
 def by_data(groups: Iterable[Group]) -> list[list[Group]]:
@@ -69,11 +73,14 @@ def _add(run: Run, groups: dict[str, Group]) -> None:
     config = run.config()
     origin = run.origin()
     results = run.results(confusion=False)
+    predictions = read_predictions(run, results) if run.predictions_file.exists() else None
     identity = repr((origin.splits, sorted(deciding_settings(config).items())))
     group = groups.setdefault(identity, Group(named_settings(config, origin.options), origin.splits))
     if config["seed"] in group.runs:
         raise BadInput("repeats the settings and seed of another run, so it is not counted twice")
     group.runs[config["seed"]] = results
+    if predictions:  # without them the run is ranked, but has no intervals
+        group.predictions[config["seed"]] = predictions
 
 
 def _baseline(family: list[Group], wanted: str | None) -> Group | None:

@@ -8,9 +8,10 @@ from matplotlib.ticker import NullLocator, StrMethodFormatter
 
 from tailfocus.report.charts import by_size, chart, legend_above, name_classes, room_for, short, styled, svg
 from tailfocus.report.comparison import Comparison, by_data
-from tailfocus.report.comparison_tables import details
+from tailfocus.report.comparison_tables import details, legend
 from tailfocus.report.groups import Group
 from tailfocus.report.pages import render
+from tailfocus.report.text import split_title
 
 MOST_LINES, MOST_CHARTS = 8, 4
 MOST_POINTS = 33  # with more classes, each point is a band of them
@@ -27,6 +28,8 @@ def comparison_page(comparison: Comparison) -> str:
         sweeps = [svg(_score_against(key, groups)) for key, groups in swept]
     return render(
         "compare.html",
+        verdicts=comparison.verdicts,
+        legend=legend(comparison),
         tables=details(comparison),
         left_out=comparison.left_out,
         recalls=recalls,
@@ -48,7 +51,7 @@ def _swept_numbers(groups: list[Group]) -> dict[str, list[Group]]:
 def _recall(groups: list[Group]) -> Axes:
     any_run = next(iter(groups[0].runs.values()))
     counts = np.array(any_run.train_counts)
-    order = [label for label in by_size(any_run.train_counts) if any_run.test.per_class.support[label]]
+    order = [label for label in by_size(any_run.train_counts) if any_run.final.per_class.support[label]]
     is_banded = len(order) > MOST_POINTS
     if is_banded:
         bands = np.array_split(order, BANDS)
@@ -62,7 +65,7 @@ def _recall(groups: list[Group]) -> Axes:
         by_seed = np.array([results.final.per_class.recall for results in group.runs.values()], float)
         recall = 100 * by_seed.mean(0)
         axes.plot([recall[band].mean() for band in bands], marker="o", markersize=4, label=short(group.label, 110))
-    axes.set(ylabel="test recall (%)", xlim=(-0.5, len(bands) - 0.5))
+    axes.set(ylabel=f"{split_title(any_run, any_run.reported_split)} recall (%)", xlim=(-0.5, len(bands) - 0.5))
     if is_banded:
         axes.figure.suptitle("tenths of the classes, by their training images", size=10)
     name_classes(axes, names)

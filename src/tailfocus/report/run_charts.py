@@ -6,14 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
-from scipy.special import betaincinv
 
 from tailfocus.metrics.results import Results
 from tailfocus.report.charts import MOST_NAMES, by_size, chart, legend_above, name_classes, room_for
+from tailfocus.report.text import block_title, split_title
 
 RAW, CORRECTED = "#d9822b", "#1f6fb2"
-COLOURS = {"test": RAW, "test_adjusted": CORRECTED}
-TITLES = {"test": "raw", "test_adjusted": "after prior correction"}
 MOST_CELLS = 250  # along a side of the confusion matrix
 MOST_CLASSES_WITH_COUNTS = 15
 
@@ -34,16 +32,8 @@ class Pen(NamedTuple):
     marker_size: float
 
 
-def recall_interval(recall: np.ndarray, support: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Clopper and Pearson's 95% interval, which holds even for five images."""
-    hits = np.round(recall * support)
-    low = betaincinv(hits, support - hits + 1, 0.025)
-    high = betaincinv(hits + 1, support - hits, 0.975)
-    return np.where(hits == 0, 0, low), np.where(hits == support, 1, high)
-
-
 def recall_by_class(results: Results) -> Axes:
-    """Each class's test recall with its interval, over grey bars of its training images."""
+    """Each class's recall with its interval, over grey bars of its training images."""
     order = by_size(results.train_counts)
     names = [results.classes[label] for label in order]
     places = np.arange(len(order))
@@ -56,16 +46,18 @@ def recall_by_class(results: Results) -> Axes:
     bars.yaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_locator=NullLocator())
 
     pen = _pen(len(order))
-    for block, scores in results.test_blocks().items():
-        x = places + (-0.13 if block == "test" else 0.13)
+    for (block, scores), colour, side in zip(results.blocks().items(), (RAW, CORRECTED), (-0.13, 0.13), strict=False):
+        x = places + side
         recall = np.array(scores.per_class.recall, float)[order]
-        low, high = recall_interval(recall, np.array(scores.per_class.support)[order])
+        intervals = [bounds or [np.nan, np.nan] for bounds in scores.per_class.recall_interval or []]
+        low, high = np.array(intervals)[order].T
         # One line with gaps draws far faster than a line for each class.
         ends = np.stack([low, high, np.full(len(x), np.nan)], axis=1).ravel()
-        axes.plot(np.repeat(x, 3), 100 * ends, color=COLOURS[block], linewidth=pen.line_width, alpha=pen.opacity)
-        axes.plot(x, 100 * recall, "o", color=COLOURS[block], markersize=pen.marker_size, label=TITLES[block])
+        axes.plot(np.repeat(x, 3), 100 * ends, color=colour, linewidth=pen.line_width, alpha=pen.opacity)
+        axes.plot(x, 100 * recall, "o", color=colour, markersize=pen.marker_size, label=block_title(block))
 
-    axes.set(zorder=1, frame_on=False, xlim=(edges[0], edges[-1]), ylim=(-2, 102), ylabel="test recall (%)")
+    axes.set(zorder=1, frame_on=False, xlim=(edges[0], edges[-1]), ylim=(-2, 102))
+    axes.set_ylabel(f"{split_title(results, results.reported_split)} recall (%)")
     if len(order) > MOST_NAMES:
         axes.set_xlabel("classes, from most to fewest training images")
     name_classes(axes, names)
@@ -126,14 +118,14 @@ def reliability(results: Results) -> Axes:
     """Accuracy against confidence."""
     axes = chart(4.3, 3.2)
     axes.plot([0, 100], [0, 100], color="grey", linestyle=":")
-    for block, scores in results.test_blocks().items():
+    for (block, scores), colour in zip(results.blocks().items(), (RAW, CORRECTED), strict=False):
         count = np.array(scores.reliability.count)
         filled = count > 0
         confidence = 100 * np.array(scores.reliability.confidence, float)[filled]
         accuracy = 100 * np.array(scores.reliability.accuracy, float)[filled]
         areas = 4 + 400 * count[filled] / count.sum()
-        axes.plot(confidence, accuracy, color=COLOURS[block], label=TITLES[block], linewidth=1)
-        axes.scatter(confidence, accuracy, s=areas, color=COLOURS[block], clip_on=False)
+        axes.plot(confidence, accuracy, color=colour, label=block_title(block), linewidth=1)
+        axes.scatter(confidence, accuracy, s=areas, color=colour, clip_on=False)
     axes.set(xlabel="confidence (%)", ylabel="accuracy (%)", xlim=(0, 102), ylim=(0, 102))
     legend_above(axes)
     return axes

@@ -1,44 +1,26 @@
 """`report.html`: one file that opens offline."""
 
-import base64
-import io
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
-import numpy as np
-from PIL import Image
-
-from tailfocus.data.sets import ImageSet
-from tailfocus.metrics.results import Results
-from tailfocus.report import run_charts
+from tailfocus.data.sets import Splits
+from tailfocus.metrics.results import SPLITS, Results
+from tailfocus.report import galleries, run_charts
+from tailfocus.report.answers import Answers
 from tailfocus.report.charts import by_size, styled, svg
 from tailfocus.report.pages import render
-from tailfocus.report.run_charts import CORRECTED, RAW, TITLES, Curve
-from tailfocus.report.text import MEASURES, TAU_SOURCES, Table, number
-
-WORST_CLASSES, MISTAKES = 5, 8
-THUMBNAIL_SIDE = 112
+from tailfocus.report.run_charts import CORRECTED, RAW, Curve
+from tailfocus.report.text import MEASURES, TAU_SOURCES, Table, block_title, number, overall, recall, split_title
 
 LOSS_CURVES = [Curve("train/loss", "training", RAW)]
 SCORE_CURVES = [Curve("val/balanced_accuracy", "raw", RAW), Curve("val/score", "corrected", CORRECTED)]
-
-Probabilities = Callable[[np.ndarray], np.ndarray]  # [N, C], of the test images at these positions [N]
-
-
-class Mistake(NamedTuple):
-    """A test image, and what it was taken for."""
-
-    png: str  # in base 64
-    guess: str
-    confidence: str
-
-
-class WorstClass(NamedTuple):
-    """A class with a low recall, and its most confident mistakes."""
-
-    name: str
-    recall: str
-    pictures: list[Mistake]
+CLASS_MEASURES = {
+    "precision": "precision",
+    "f1": "F1",
+    "specificity": "specificity",
+    "auroc": "AUROC",
+    "average_precision": "average precision",
+}
 
 
 def run_page(
@@ -46,77 +28,55 @@ def run_page(
     command: str,
     results: Results,
     history: list[dict[str, Any]],
-    test: ImageSet,
-    probabilities: Probabilities,
+    splits: Splits,
+    answers: Mapping[str, Answers],
 ) -> str:
-    """The report of the run called `name`, which `command` reproduces."""
+    """The report of the run called `name`, which `command` reproduces. `answers` are by split."""
     epoch = results.selected_epoch
     matrix = results.final.confusion
     with styled():
         curves = [svg(run_charts.learning_curves(history, epoch, LOSS_CURVES, "loss", scale=1))]
-        if results.val:
+        if any(row["val/score"] is not None for row in history):
             title = "val balanced accuracy (%)"
             curves.append(svg(run_charts.learning_curves(history, epoch, SCORE_CURVES, title, scale=100)))
         recall_chart = svg(run_charts.recall_by_class(results))
         confusion_chart = svg(run_charts.confusion(results, matrix)) if matrix else None
         reliability_chart = svg(run_charts.reliability(results))
+    *_, final_block = results.blocks()
     return render(
         "run.html",
         name=name,
         command=command,
         results=results,
         tau_sources=TAU_SOURCES,
-        final=TITLES["test_adjusted" if results.correction else "test"],
+        final=f"{split_title(results, results.reported_split)}, {block_title(final_block)}",
         overall=_overall(results),
         per_class=_per_class(results),
         recall_chart=recall_chart,
         confusion_chart=confusion_chart,
         reliability_chart=reliability_chart,
         curves=curves,
-        mistakes=_worst_classes(results, test, probabilities),
+        mistakes=galleries.worst_mistakes(results, answers[results.reported_split]),
+        suspects=galleries.likely_wrong_labels(results, answers),
+        twins=galleries.twins(splits),
     )
 
 
 def _overall(results: Results) -> Table:
     measures = [measure for measure in MEASURES if getattr(results.final, measure) is not None]
     rows = []
-    for block, scores in results.test_blocks().items():
-        rows.append([TITLES[block], *(number(getattr(scores, measure), measure) for measure in measures)])
-    return Table(["test", *(MEASURES[measure] for measure in measures)], rows)
+    for split in sorted(SPLITS, key=lambda split: not split.startswith("test")):
+        for block, scores in results.blocks(split).items():
+            title = f"{split_title(results, split)}, {block_title(block)}"
+            rows.append([title, *(overall(scores, measure) for measure in measures)])
+    return Table(["", *(MEASURES[measure] for measure in measures)], rows)
 
 
 def _per_class(results: Results) -> Table:
     scores = results.final.per_class
     rows = []
     for label in by_size(results.train_counts):
-        counts = [results.train_counts[label], scores.support[label]]
-        fractions = [scores.precision[label], scores.recall[label], scores.f1[label]]
-        rows.append([results.classes[label], *map(str, counts), *map(number, fractions)])
-    return Table(["class", "training images", "test images", "precision", "recall", "F1"], rows)
-
-
-def _worst_classes(results: Results, test: ImageSet, probabilities: Probabilities) -> list[WorstClass]:
-    recall = results.final.per_class.recall
-    imperfect = [label for label in results.final.classes_by_recall() if recall[label] != 1]
-    worst = []
-    for label in imperfect[:WORST_CLASSES]:
-        rows = np.flatnonzero(test.labels == label)
-        chances = probabilities(rows)
-        guess, confidence = chances.argmax(1), chances.max(1)
-        most_confident_first = np.argsort(-confidence, kind="stable")
-        wrong = most_confident_first[guess[most_confident_first] != label][:MISTAKES]
-        pictures = [
-            Mistake(_png(pixels), results.classes[guess[index]], number(confidence[index]))
-            for index, pixels in zip(wrong, test.images(rows[wrong]), strict=True)
-        ]
-        worst.append(WorstClass(results.classes[label], number(recall[label]), pictures))
-    return worst
-
-
-def _png(pixels: np.ndarray) -> str:
-    is_grey = pixels.shape[2] == 1
-    image = Image.fromarray(pixels[..., 0] if is_grey else pixels)
-    image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
-    buffer = io.BytesIO()
-    image.save(buffer, "PNG")
-    return base64.b64encode(buffer.getvalue()).decode()
+        counts = [results.train_counts[label], scores.support[label], (scores.groups or scores.support)[label]]
+        others = [number(getattr(scores, measure)[label]) for measure in CLASS_MEASURES]
+        rows.append([results.classes[label], *map(str, counts), recall(results.final, label), *others])
+    return Table(["class", "training images", "scored images", "in groups", "recall", *CLASS_MEASURES.values()], rows)

@@ -1,19 +1,30 @@
 """What the terminal shows when a run or a comparison ends."""
 
+import textwrap
 from pathlib import Path
 
 import rich.box
 import rich.console
 import rich.table
 
-from tailfocus.metrics.results import Evaluation, Results
+from tailfocus.metrics.results import SPLITS, Evaluation, Results
 from tailfocus.report.comparison import Comparison
-from tailfocus.report.comparison_tables import summary
-from tailfocus.report.text import MEASURES, TAU_SOURCES, Table, number, printable
+from tailfocus.report.comparison_tables import legend, summary
+from tailfocus.report.text import (
+    MEASURES,
+    TAU_SOURCES,
+    Table,
+    block_title,
+    number,
+    overall,
+    printable,
+    recall,
+    split_title,
+)
 
 MOST_CLASSES = 100  # beyond it only the worst are shown
 WORST_CLASSES = 20
-BLOCK_TITLES = {"test": "test", "test_adjusted": "corrected"}
+LONGEST_NOTE = 320  # characters; the report has each whole
 
 
 def print_table(table: Table) -> None:
@@ -30,7 +41,7 @@ def print_table(table: Table) -> None:
 
 
 def print_scores(evaluation: Evaluation) -> None:
-    """A table of the classes, and one of the overall scores."""
+    """A table of the classes, one of the overall scores, and what bears on them. Intervals are in brackets."""
     shown = list(range(len(evaluation.classes)))
     if len(shown) > MOST_CLASSES:
         shown = evaluation.final.classes_by_recall()[:WORST_CLASSES]
@@ -38,38 +49,57 @@ def print_scores(evaluation: Evaluation) -> None:
     print_table(_per_class(evaluation, shown))
     print()
     print_table(_overall(evaluation))
+    print()
+    for split in SPLITS:
+        blocks = evaluation.blocks(split)
+        if blocks and split != evaluation.reported_split:
+            *_, (block, scores) = blocks.items()
+            figure = overall(scores, "balanced_accuracy")
+            print(f"Balanced accuracy, {split_title(evaluation, split)}, {block_title(block)}: {figure}.")
+    for sentence in evaluation.notes:
+        print(printable(textwrap.shorten(f"Note: {sentence}", LONGEST_NOTE, placeholder=" ...")))
 
 
 def _per_class(evaluation: Evaluation, shown: list[int]) -> Table:
-    header = ["class", "train\nimages", "test\nimages"]
-    columns = []
-    for block, scores in evaluation.test_blocks().items():
-        for measure in ("precision", "recall", "f1"):
-            header.append(f"{BLOCK_TITLES[block]}\n{measure}")
-            columns.append(getattr(scores.per_class, measure))
+    split = _short_title(evaluation)
+    blocks = evaluation.blocks()
+    header = ["class", "train\nimages", f"{split}\nimages"]
+    for block in blocks:
+        title = "corrected" if block.endswith("_adjusted") else split
+        header += [f"{title}\nprecision", f"{title}\nrecall [95% CI]", f"{title}\nf1"]
 
     rows = []
     for label in shown:
-        counts = [evaluation.train_counts[label], evaluation.test.per_class.support[label]]
-        rows.append([evaluation.classes[label], *map(str, counts), *(number(column[label]) for column in columns)])
+        row = [evaluation.classes[label], str(evaluation.train_counts[label])]
+        row.append(str(evaluation.final.per_class.support[label]))
+        for scores in blocks.values():
+            row += [
+                number(scores.per_class.precision[label]),
+                recall(scores, label),
+                number(scores.per_class.f1[label]),
+            ]
+        rows.append(row)
     return Table(header, rows)
 
 
 def _overall(evaluation: Evaluation) -> Table:
-    blocks = evaluation.test_blocks()
-    rows = []
-    for measure, title in MEASURES.items():
-        rows.append([title, *(number(getattr(scores, measure), measure) for scores in blocks.values())])
-    return Table(["", *blocks], rows)
+    blocks = evaluation.blocks()
+    header = [block.replace(evaluation.reported_split, _short_title(evaluation)) for block in blocks]
+    rows = [[title, *(overall(scores, measure) for scores in blocks.values())] for measure, title in MEASURES.items()]
+    return Table(["", *header], rows)
+
+
+def _short_title(evaluation: Evaluation) -> str:
+    is_cross_validated = evaluation.folds and evaluation.test is None
+    return "folds" if is_cross_validated else evaluation.reported_split
 
 
 def print_run(results: Results, folder: Path) -> None:
     """The scores, and how they came about."""
     print_scores(results)
-    print()
     if results.added:
         added = ", ".join(f"{name} {value:.4g}" for name, value in results.added.items())
-        print(printable(f"Added metrics, on the test split: {added}."))
+        print(printable(f"Added metrics, {split_title(results, results.reported_split)}: {added}."))
     if results.device:
         print(f"Trained on {results.device}, in {results.precision}.")
     print(f"Epoch {results.selected_epoch} (from 0): {results.selection}.")
@@ -83,9 +113,9 @@ def print_run(results: Results, folder: Path) -> None:
 
 def headline(results: Results) -> str:
     """A sweep's line for one job."""
-    if results.score is None:
+    if results.val_adjusted is None:
         return f"no validation data, so no score, {results.seconds:.1f} s"
-    return f"val score {number(results.score)}, {results.seconds:.1f} s"
+    return f"val score {overall(results.val_adjusted, 'balanced_accuracy')}, {results.seconds:.1f} s"
 
 
 def print_comparison(comparison: Comparison) -> None:
@@ -93,6 +123,8 @@ def print_comparison(comparison: Comparison) -> None:
     if comparison.groups:
         print()
         print_table(summary(comparison))
-        print("\nPercent; mean ± standard deviation over seeds. Ranked by the corrected validation score.")
+        print(f"\n{legend(comparison)}")
+    for sentence in comparison.verdicts:
+        print(printable(sentence))
     for folder, why in comparison.left_out:
         print(printable(f"{folder}: {why}"))

@@ -1,6 +1,10 @@
 """Names and number formats that every table shares."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
+
+from tailfocus.metrics.paired import Difference
+from tailfocus.metrics.results import Evaluation, Scores
 
 MEASURES = {
     "balanced_accuracy": "balanced accuracy",
@@ -16,7 +20,7 @@ MEASURES = {
 TAU_SOURCES = {
     "validation": "chosen on validation data",
     "given": "as given",
-    "default": "the default for this training",
+    "default": "the default for this training, with no clear evidence against it",
 }
 
 
@@ -36,6 +40,45 @@ def number(value: float | None, measure: str = "") -> str:
     if measure == "seconds":
         return f"{value:.1f}"
     return f"{100 * value:.1f}"
+
+
+def interval_text(bounds: Sequence[float] | None) -> str:
+    """Such as "[61.2, 80.4]", or nothing."""
+    if bounds is None:
+        return ""
+    low, high = bounds
+    return f"[{number(low)}, {number(high)}]"
+
+
+def difference_text(gap: Difference) -> str:
+    """Such as "+1.5 [+0.5, +2.6]"."""
+    return f"{100 * gap.mean:+.1f} [{100 * gap.low:+.1f}, {100 * gap.high:+.1f}]"
+
+
+def overall(scores: Scores, measure: str) -> str:
+    """One of `MEASURES`. The balanced accuracy comes with its interval."""
+    bounds = scores.balanced_accuracy_interval if measure == "balanced_accuracy" else None
+    return f"{number(getattr(scores, measure), measure)} {interval_text(bounds)}".rstrip()
+
+
+def recall(scores: Scores, label: int) -> str:
+    """A class's recall with its interval."""
+    intervals = scores.per_class.recall_interval
+    bounds = intervals[label] if intervals else None
+    return f"{number(scores.per_class.recall[label])} {interval_text(bounds)}".rstrip()
+
+
+def split_title(evaluation: Evaluation, split: str) -> str:
+    """What to call "val", "test", "val_unseen" or "test_unseen"."""
+    name, _, unseen = split.partition("_")
+    if name == "val":
+        name = "cross-validated" if evaluation.folds else "validation"
+    return f"{name} without twins of training images" if unseen else name
+
+
+def block_title(block: str) -> str:
+    """Whether a block such as "test_adjusted" is before or after the correction."""
+    return "after prior correction" if block.endswith("_adjusted") else "raw"
 
 
 def printable(text: str) -> str:
