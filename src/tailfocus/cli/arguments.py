@@ -22,6 +22,10 @@ def parser() -> argparse.ArgumentParser:
     def add_overrides(command: argparse.ArgumentParser, about: str) -> None:
         command.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help=about)
 
+    def add_out(command: argparse.ArgumentParser, metavar: str, required: bool = True) -> None:
+        command.add_argument("--out", type=Path, required=required, metavar=metavar, help="the file to write")
+        command.add_argument("--force", action="store_true", help="replace a file that this command didn't write")
+
     def add_raw(command: argparse.ArgumentParser) -> None:
         command.add_argument("--raw", action="store_true", help="leave the prior correction and temperature off")
 
@@ -30,11 +34,11 @@ def parser() -> argparse.ArgumentParser:
 
     evaluate = command_on_a_run("evaluate", "score a run on its test split, or on other data")
     add_overrides(evaluate, "such as data=folder data.root=DIR")
-    evaluate.add_argument("--out", type=Path, metavar="FILE.json", help="also write the scores")
+    add_out(evaluate, "FILE.json", required=False)
 
     predict = command_on_a_run("predict", "label image files")
     predict.add_argument("paths", nargs="+", metavar="PATH", help="files or folders")
-    predict.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
+    add_out(predict, "FILE.csv")
     add_raw(predict)
 
     rebalance = command_on_a_run("rebalance", "fit a new head on class-balanced batches")
@@ -42,7 +46,7 @@ def parser() -> argparse.ArgumentParser:
     rebalance.add_argument("--out", type=Path, required=True, metavar="NEW_RUN")
 
     export = command_on_a_run("export", "write the model as ONNX or torch.export")
-    export.add_argument("--out", type=Path, required=True, metavar="FILE.onnx|FILE.pt2")
+    add_out(export, "FILE.onnx|FILE.pt2")
     add_raw(export)
 
     compare = commands.add_parser("compare", help="rank the runs below some folders")

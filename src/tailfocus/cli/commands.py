@@ -3,12 +3,14 @@
 import json
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from tailfocus import atomic
+from tailfocus.cli.outputs import output
 from tailfocus.errors import BadInput, quiet_libraries
 from tailfocus.report import comparison_tables, terminal
 from tailfocus.report.comparison import compare_runs
@@ -28,27 +30,23 @@ def resume(run: Path, overrides: list[str], trust: list[str]) -> None:
         terminal.print_run(finished.results(confusion=False), finished.folder)
 
 
-def evaluate(run: Path, overrides: list[str], trust: list[str], out: Path | None) -> None:
+def evaluate(run: Path, overrides: list[str], trust: list[str], out: Path | None, force: bool) -> None:
     """Print a run's scores on its test split or on other data."""
     from tailfocus.predictor import Predictor
-    from tailfocus.runs.ownership import check_output
 
     predictor = Predictor(run, trust=trust)
-    if out:
-        check_output(predictor.run, out, ".json")
-    evaluation = predictor.evaluation(*overrides)
-    terminal.print_scores(evaluation)
-    if out:
-        atomic.write(out, json.dumps(evaluation.to_json(), allow_nan=False))
+    with output(out, (".json",), predictor.run, force) if out else nullcontext():
+        evaluation = predictor.evaluation(*overrides)
+        terminal.print_scores(evaluation)
+        if out:
+            atomic.write(out, json.dumps(evaluation.to_json(), allow_nan=False))
 
 
-def predict(run: Path, paths: list[str], out: Path, raw: bool, trust: list[str]) -> None:
+def predict(run: Path, paths: list[str], out: Path, raw: bool, trust: list[str], force: bool) -> None:
     """Write the likeliest classes of each image. Unreadable files are named, and don't stop the others."""
     from tailfocus.predictor import Predictor
-    from tailfocus.runs.ownership import check_output
 
     predictor = Predictor(run, raw, trust)
-    check_output(predictor.run, out, ".csv")
     written = failed = 0
 
     def rows() -> Iterator[list[str]]:
@@ -67,7 +65,8 @@ def predict(run: Path, paths: list[str], out: Path, raw: bool, trust: list[str])
         if not written:
             raise BadInput("none of the files could be read; nothing was written")
 
-    write_csv(out, rows())
+    with output(out, (".csv",), predictor.run, force):
+        write_csv(out, rows())
     print(f"Wrote {written:,} predictions to {out}. {predictor.describe()}")
     if failed:
         raise BadInput(f"could not read {failed:,} of {written + failed:,} files")
@@ -82,12 +81,12 @@ def rebalance(run: Path, overrides: list[str], out: Path, trust: list[str]) -> N
     terminal.print_run(new.results(confusion=False), new.folder)
 
 
-def export(run: Path, out: Path, raw: bool, trust: list[str]) -> None:
+def export(run: Path, out: Path, raw: bool, trust: list[str], force: bool) -> None:
     """Write the model as one file."""
     from tailfocus.predictor import Predictor
 
     predictor = Predictor(run, raw, trust, accelerator="cpu")
-    with quiet_libraries():
+    with output(out, (".onnx", ".pt2"), predictor.run, force), quiet_libraries():
         gap = predictor.export(out)
     print(f"Wrote {out}. {predictor.describe()} Its probabilities are within {gap:.0e} of the checkpoint's.")
 
