@@ -13,19 +13,19 @@ from torch import Tensor, nn
 
 from tailfocus.config.network import make_model, make_network
 from tailfocus.config.trust import check_trusted
-from tailfocus.data.images import find_images, try_decode
+from tailfocus.data.images import try_decode
+from tailfocus.data.listing import list_files, notes_on_others
 from tailfocus.data.loader import evaluation_batch_size, from_stored, to_float
 from tailfocus.data.parallel import map_chunks
 from tailfocus.data.sets import Splits
 from tailfocus.devices import device_type
-from tailfocus.errors import BadInput
+from tailfocus.errors import BadInput, note
 from tailfocus.export import export
-from tailfocus.inference import in_float32, network_outputs
-from tailfocus.metrics.outputs import Outputs
+from tailfocus.inference import in_float32, network_outputs, with_unseen
 from tailfocus.metrics.prior import log_prior
 from tailfocus.metrics.results import Evaluation, Json
 from tailfocus.models.network import Network
-from tailfocus.runs import Run, images, tensor_files
+from tailfocus.runs import Run, images, scoring, tensor_files
 
 PathLike = str | os.PathLike[str]
 Ranking = Sequence[tuple[str, float]]  # classes with their probabilities, best first
@@ -66,6 +66,7 @@ class Predictor(nn.Module):
         self.results = self.run.results(confusion=False)
         self.classes = self.results.classes
         self.shape = tuple(self.results.input_shape)  # height, width, channels
+        self.white = self.run.origin().white  # the 16-bit value that becomes 255
         self.correction = None if raw else self.results.correction
 
         self.network = self._load_network()
@@ -104,7 +105,7 @@ class Predictor(nn.Module):
         turn: AbstractContextManager[Any] = nullcontext() if self.device.type == "cpu" else Lock()
 
         def predict_batch(files: list[str]) -> list[Prediction]:
-            decoded = {path: try_decode(path, self.shape) for path in files}
+            decoded = {path: try_decode(path, self.shape, self.white) for path in files}
             errors = {path: why for path, why in decoded.items() if isinstance(why, str)}
             pixels = {path: image for path, image in decoded.items() if not isinstance(image, str)}
             torch.set_num_threads(1)  # torch's own threads would spin on the cores that decoding needs
@@ -130,17 +131,19 @@ class Predictor(nn.Module):
             yield [(self.classes[label], value) for label, value in zip(labels, values, strict=True)]
 
     def evaluation(self, *overrides: str) -> Evaluation:
-        """Scores on the run's test split or, with overrides of `data`, on other data: its test split, or else all."""
-        from tailfocus.metrics.evaluation import raw_and_adjusted  # torchmetrics is slow to import
+        """Scores on the run's test split or, with overrides of `data`, on other data: its test split, or else all.
 
-        parts = images.test_images(self.run, self.results, overrides, self.trust)
-        answers = [network_outputs(self.network, part, self.device) for part in parts]
-        outputs = Outputs(torch.cat([each.logits for each in answers]), torch.cat([each.labels for each in answers]))
-        counts = self.results.train_counts
-        raw, adjusted = raw_and_adjusted(outputs, counts, self.correction)
-        return Evaluation(
-            classes=self.classes, train_counts=counts, correction=self.correction, test=raw, test_adjusted=adjusted
-        )
+        A run without a test split gives its stored validation or cross-validated scores.
+        """
+        from tailfocus.metrics.evaluation import evaluate  # torchmetrics is slow to import
+
+        if not overrides and self.results.test is None:
+            return self.run.results()
+        splits = scoring.images_to_score(self.run, self.results, overrides, self.trust)
+        if "test" not in splits.sets:  # its own data, which has only moved
+            return self.run.results()
+        outputs = with_unseen({"test": network_outputs(self.network, splits.sets["test"], self.device)}, splits)
+        return evaluate(self.classes, self.results.train_counts, self.correction, outputs, notes=splits.notes)
 
     def evaluate(self, *overrides: str) -> Json:
         """`evaluation` as plain values, which is what `tailfocus evaluate --out` writes."""
@@ -148,7 +151,7 @@ class Predictor(nn.Module):
 
     def own_data(self, *overrides: str) -> Splits:
         """The splits that the run trained on. `data.root=...` says where they have moved to."""
-        return images.own_splits(self.run, self.results, overrides, self.trust)
+        return images.recorded_splits(self.run, scoring.data_settings(self.run, overrides, self.trust))
 
     def export(self, out: PathLike) -> float:
         """Write FILE.onnx or FILE.pt2. Returns the largest difference in probability between it and this model."""
@@ -156,6 +159,7 @@ class Predictor(nn.Module):
         metadata = {
             "classes": self.classes,
             "input_size": [channels, height, width],
+            "white": self.white,
             "tau": self.correction.tau if self.correction else 0.0,
             "temperature": self.correction.temperature if self.correction else 1.0,
         }
@@ -167,7 +171,12 @@ class Predictor(nn.Module):
 
 def _files(paths: Iterable[PathLike]) -> Iterator[str]:
     for path in (os.fspath(each) for each in paths):
-        found = list(find_images(path)) if os.path.isdir(path) else [path]
-        if not found:
+        if not os.path.isdir(path):
+            yield path
+            continue
+        listing = list_files(path)
+        for sentence in notes_on_others(listing.others):
+            note(sentence)
+        if not listing.images:
             raise BadInput(f"found no images in {path}")
-        yield from found
+        yield from listing.images

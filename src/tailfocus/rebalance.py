@@ -13,9 +13,10 @@ from tailfocus.config.composing import overridden
 from tailfocus.config.settings import Config
 from tailfocus.data.sets import Splits
 from tailfocus.errors import BadInput
-from tailfocus.inference import network_features, network_outputs
+from tailfocus.inference import network_features, network_outputs, with_unseen
 from tailfocus.metrics.correction import TauChooser, enough_to_choose
-from tailfocus.metrics.evaluation import raw_and_adjusted, validate
+from tailfocus.metrics.evaluation import choose_correction, evaluate
+from tailfocus.metrics.outputs import Outputs
 from tailfocus.numpy_nn import Linear
 from tailfocus.numpy_nn.balanced_head import fit_balanced_head
 from tailfocus.predictor import Predictor
@@ -32,6 +33,8 @@ def rebalance(source: Predictor, new: Run, overrides: Sequence[str] = ()) -> Run
     """Fill `new` from the run of `source`, unless it is finished. `overrides` may say where the data has moved."""
     if not isinstance(source.network.head, torch.nn.Linear):
         raise BadInput("rebalance replaces the head on a backbone, but this run's model has a head of its own")
+    if source.results.folds:
+        raise BadInput("rebalance can't score a new head out of fold, since the folds' networks aren't kept")
     # A tau given for the old head would correct the balanced one twice.
     changes = {"rebalance": RECIPE, "logger": None, "correction": {"tau": None}}
     config = overridden(source.config, overrides, allowed=("data.root",)) | changes
@@ -54,31 +57,20 @@ def _fill(new: Run, source: Predictor, config: Config, overrides: Sequence[str])
     network.head = torch.nn.Linear(*head.W.shape)
     network.head.load_state_dict({"weight": torch.from_numpy(head.W.T), "bias": torch.from_numpy(head.b[0])})
 
-    val_outputs = None
-    if "val" in splits.sets:
-        val_outputs = network_outputs(network, splits.sets["val"], source.device)
-    validation = validate(val_outputs, counts, TAU_CHOOSER)
-    test_outputs = network_outputs(network, splits.sets["test"], source.device)
-    test, test_adjusted = raw_and_adjusted(test_outputs, counts, validation.correction)
-    results = replace(
-        source.results,
-        cosine_scale=None,
-        correction=validation.correction,
-        score=validation.score,
-        val=validation.raw,
-        val_adjusted=validation.adjusted,
-        test=test,
-        test_adjusted=test_adjusted,
-        added={},
-        seconds=round(source.results.seconds + time.monotonic() - started, 2),
-    )
+    scored: list[str] = [split for split in ("val", "test") if split in splits.sets]
+    outputs = {split: network_outputs(network, splits.sets[split], source.device) for split in scored}
+    correction, score = choose_correction(outputs.get("val"), counts, TAU_CHOOSER)
+    evaluation = evaluate(splits.classes, counts, correction, with_unseen(outputs, splits), notes=splits.notes)
+    seconds = round(source.results.seconds + time.monotonic() - started, 2)
+    results = replace(source.results, **vars(evaluation), score=score, cosine_scale=None, added={}, seconds=seconds)
 
     parent = source.run.origin()
     command = shlex.join(["tailfocus", "rebalance", str(source.run.folder), *overrides, "--out", str(new.folder)])
-    new.start(config, replace(parent, command=command, id=uuid4().hex[:12], parent=parent.id), splits)
+    origin = replace(parent, command=command, id=uuid4().hex[:12], parent=parent.id, classes=splits.classes)
+    new.start(config, origin, splits)
     weights = {"epoch": results.selected_epoch, "state_dict": network.state_dict(prefix="network.")}
     tensor_files.save(weights, new.last_checkpoint)
-    finish(new, results, weights, source.run.history(), test_outputs, splits.sets["test"])
+    finish(new, results, splits, outputs, weights, source.run.history())
 
 
 def _best_head(source: Predictor, splits: Splits, seed: int) -> Linear:
@@ -95,6 +87,6 @@ def _best_head(source: Predictor, splits: Splits, seed: int) -> Linear:
 
     def validation_score(head: Linear) -> float:
         logits = torch.from_numpy(head.forward(val_features, train=False))
-        return TAU_CHOOSER.choose(logits, torch.from_numpy(val.labels), splits.counts()).score
+        return TAU_CHOOSER.choose(Outputs(logits, torch.from_numpy(val.labels), val.groups), splits.counts()).score
 
     return max(map(fitted, DECAYS), key=validation_score)

@@ -1,20 +1,17 @@
-"""One training, from top to bottom: data, network, loss, module, Trainer, fit, test, results.
+"""One run, from top to bottom. `fit`: data, network, loss, module, Trainer, fit. `train`: that, then test and results.
 
 `build("loss", config["loss"])` calls the `_target_` that conf/loss/<option>.yaml names, with the keys beside it. The
 `make_...` functions do the same and check the combination. The step and the logging are in classifier.py. The run
 folder, with its lock, its checkpoints and resuming, wraps this from runs/.
 """
 
-from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import pytorch_lightning as pl
 import torch
 
-from tailfocus.callbacks import BestEpoch, ClassBalance, History, StopIfDiverged
+from tailfocus.callbacks import BestEpoch, ClassBalance, History, Progress, StopIfDiverged
 from tailfocus.callbacks.best_epoch import Candidate
-from tailfocus.callbacks.history import Row
 from tailfocus.classifier import Classifier
 from tailfocus.config.callbacks import make_callbacks
 from tailfocus.config.data import network_size
@@ -24,46 +21,54 @@ from tailfocus.config.network import make_model, make_network
 from tailfocus.config.optimization import make_optimization
 from tailfocus.config.settings import Config
 from tailfocus.config.trainer import make_trainer, should_compile
+from tailfocus.cross_validation import cross_validate
 from tailfocus.data.module import ImageData
-from tailfocus.data.sets import Splits
+from tailfocus.data.sets import ImageSet, Splits
 from tailfocus.devices import device_type
-from tailfocus.inference import network_outputs
-from tailfocus.metrics.evaluation import raw_and_adjusted, validate
-from tailfocus.metrics.names import added_scores
+from tailfocus.inference import network_outputs, with_unseen
+from tailfocus.keeper import FoldResult, Keeper
+from tailfocus.metrics.evaluation import choose_correction, evaluate
 from tailfocus.metrics.outputs import Outputs
 from tailfocus.metrics.results import Results
+from tailfocus.models.network import Network
+
+
+class Fitted(NamedTuple):
+    """A trained network, holding the weights of the `selected` epoch, and what it was trained with."""
+
+    network: Network
+    classifier: Classifier
+    data: ImageData
+    trainer: pl.Trainer
+    history: History
+    selected: Candidate
+    selection: str  # why that epoch, in words
+
+    def outputs(self, images: ImageSet) -> Outputs:
+        """The network's answers on `images`."""
+        return network_outputs(self.network, images, self.trainer.strategy.root_device)
 
 
 class Trained(NamedTuple):
-    """All that a training leaves."""
+    """All that a run leaves. `outputs` has "val" and "test", as far as they exist."""
 
     results: Results
-    selected: Candidate
-    history: list[Row]
-    steps: int
-    test: Outputs
+    outputs: dict[str, Outputs]
+    fitted: Fitted
 
 
-def train(
-    config: Config,
-    splits: Splits,
-    folder: Path | None = None,
-    resume_from: Path | None = None,
-    attach: Callable[[pl.Trainer], None] | None = None,
-) -> Trained:
-    """Train, select an epoch, choose the prior correction, and score the test split.
+def fit(config: Config, splits: Splits, keeper: Keeper, progress: Progress) -> Fitted:
+    """Train one network.
 
     Args:
         config: conf/train.yaml with the user's overrides, as plain values.
-        splits: The images, from `load_data`.
-        folder: Where callbacks and the profiler may write.
-        resume_from: A checkpoint of this very training.
-        attach: Adds the run folder's loggers and checkpoints to the Trainer. Without it nothing is saved.
+        splits: The images. "val", if it is there, selects the epoch.
+        keeper: Adds the loggers and the checkpoints, and says where to resume.
+        progress: The run's progress bar.
     """
     torch.manual_seed(config["seed"])
     device = device_type(config["trainer"]["accelerator"])
     classes = splits.classes
-    counts = splits.counts()
     has_validation = "val" in splits.sets
 
     # Data
@@ -76,9 +81,10 @@ def train(
         seed=config["seed"],
         network_size=network_size(config["data"], splits.shape),
     )
+    counts = data.counts.tolist()
 
     # Network: see models/
-    model = make_model(config, splits.shape, len(classes), download=resume_from is None)
+    model = make_model(config, splits.shape, len(classes), download=keeper.checkpoint() is None)
 
     # Loss: see losses/. It has a say in the network's head.
     criterion = make_criterion(config, counts)
@@ -98,6 +104,7 @@ def train(
         mixing=mixing,
         train_counts=counts,
         tau_chooser=make_tau_chooser(config, default_tau(criterion, weighting, data)),
+        val_groups=data.val_groups(),
     )
     if should_compile(config, data.steps_per_epoch):
         classifier.compile_loss()
@@ -111,42 +118,60 @@ def train(
         history,
         best_epoch,
         *optimization.callbacks,
-        *make_callbacks(config, has_validation, folder),
+        *make_callbacks(config, has_validation, keeper.folder),
         # Add yours here, or as an option in conf/callbacks.
     ]
-    trainer = make_trainer(config, callbacks, folder)
-    if attach:
-        attach(trainer)
+    trainer = make_trainer(config, callbacks, progress, keeper.folder)
+    keeper.attach(trainer)
 
-    # Fit. Validation data then chooses the epoch and the prior correction.
-    trainer.fit(classifier, datamodule=data, ckpt_path=resume_from, weights_only=True)
+    # Fit
+    trainer.fit(classifier, datamodule=data, ckpt_path=keeper.checkpoint(), weights_only=True)
     selected = best_epoch.select(trainer, classifier, data)
-    val_outputs = None
-    if has_validation:
-        val_outputs = network_outputs(network, splits.sets["val"], trainer.strategy.root_device)
-    validation = validate(val_outputs, counts, classifier.tau_chooser)
+    return Fitted(network, classifier, data, trainer, history, selected, best_epoch.reason)
+
+
+def train(config: Config, splits: Splits, keeper: Keeper | None = None) -> Trained:
+    """Fit, choose the prior correction, and score. `splits` are from `load_data`. Only a keeper saves anything."""
+    keeper = keeper or Keeper()
+    folds = config["data"]["folds"]
+    progress = Progress(folds)
+    outputs: dict[str, Outputs] = {}
+    seconds = 0.0
+
+    # Under `data.folds`, a network for each fold comes first, and their pooled answers stand in for validation data.
+    def fit_and_score(fold: int, others: Splits, held_out: ImageSet, fold_keeper: Keeper) -> FoldResult:
+        fitted = fit(config, others, fold_keeper, progress.at_fold(fold))
+        return FoldResult(fitted.outputs(held_out).logits, fitted.history.seconds)
+
+    if folds:
+        outputs["val"], seconds = cross_validate(splits, fit_and_score, keeper)
+
+    # The network that the run keeps. Validation data then chooses its prior correction.
+    fitted = fit(config, splits, keeper, progress.at_fold(None))
+    classifier, trainer = fitted.classifier, fitted.trainer
+    if "val" in splits.sets:
+        outputs["val"] = fitted.outputs(splits.sets["val"])
+    correction, score = choose_correction(outputs.get("val"), splits.counts(), classifier.tau_chooser)
 
     # Test, once, when nothing is left to choose.
-    (logged,) = trainer.test(classifier, datamodule=data, verbose=False)
-    test, test_adjusted = raw_and_adjusted(classifier.outputs, counts, validation.correction)
+    if "test" in splits.sets:
+        trainer.test(classifier, datamodule=fitted.data, verbose=False)
+        outputs["test"] = classifier.outputs._replace(groups=splits.sets["test"].groups)
 
     # Results
+    evaluation = evaluate(
+        splits.classes, splits.counts(), correction, with_unseen(outputs, splits), folds, splits.notes
+    )
     results = Results(
-        classes=classes,
-        train_counts=counts,
+        **vars(evaluation),
         input_shape=list(splits.shape),
-        cosine_scale=cosine_scale,
-        selected_epoch=selected.epoch,
-        selection=best_epoch.reason,
-        correction=validation.correction,
-        score=validation.score,
-        val=validation.raw,
-        val_adjusted=validation.adjusted,
-        test=test,
-        test_adjusted=test_adjusted,
-        added=added_scores(logged),
-        seconds=round(history.seconds, 2),
-        device=device,
+        cosine_scale=getattr(classifier.criterion, "cosine_scale", None),
+        score=score,
+        selected_epoch=fitted.selected.epoch,
+        selection="the last, as in each fold" if folds else fitted.selection,
+        added=classifier.added_scores(outputs[evaluation.reported_split]),
+        seconds=round(seconds + fitted.history.seconds, 2),
+        device=trainer.strategy.root_device.type,
         precision=trainer.precision,
     )
-    return Trained(results, selected, history.rows, trainer.global_step, classifier.outputs)
+    return Trained(results, outputs, fitted)

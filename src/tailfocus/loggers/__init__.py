@@ -34,7 +34,10 @@ def log_results(loggers: Sequence[Logger], results: Results, epoch: int, step: i
         row["score"] = results.score
     if results.correction:
         row |= {"tau": results.correction.tau, "temperature": results.correction.temperature}
-    for block, scores in results.test_blocks().items():
+    blocks = results.blocks("test") | results.blocks("test_unseen")
+    if results.folds:  # otherwise `val/` has had a value every epoch
+        blocks |= results.blocks("val")
+    for block, scores in blocks.items():
         row |= {f"{block}/{name}": value for name, value in named_scores(scores, results.classes).items()}
 
     for logger in loggers:

@@ -10,11 +10,11 @@ MAX_ROWS = 10_000  # of a W&B table
 
 
 def final_tables(results: Results) -> dict[str, Any]:
-    """The class counts, and for each test block its scores by class and its confusion matrix."""
+    """The class counts, and for each reported block its scores by class and its confusion matrix."""
     rows = [[name, count] for name, count in zip(results.classes, results.train_counts, strict=True)]
     counts = wandb.Table(["class", "images"], rows)
     tables = {"class_counts": wandb.plot.bar(counts, "class", "images", "Training images")}
-    for block, scores in results.test_blocks().items():
+    for block, scores in results.blocks().items():
         tables[f"{block}/per_class"] = _per_class(results, scores)
         if scores.confusion is not None:
             tables[f"{block}/confusion"] = _confusion(scores.confusion, results.classes, title=block)
@@ -22,7 +22,9 @@ def final_tables(results: Results) -> dict[str, Any]:
 
 
 def _per_class(results: Results, scores: Scores) -> Any:
-    columns = {"class": results.classes, "train_images": results.train_counts, **vars(scores.per_class)}
+    columns: dict[str, Any] = {"class": results.classes, "train_images": results.train_counts, **vars(scores.per_class)}
+    intervals = [each or (None, None) for each in columns.pop("recall_interval")]
+    columns["recall_low"], columns["recall_high"] = zip(*intervals, strict=True)
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
     return wandb.Table(list(columns), rows)
 

@@ -3,27 +3,29 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from dataclasses import replace
+from functools import cache
 from uuid import uuid4
 
-import pytorch_lightning as pl
 import torch
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.strategies import Strategy
 
 from tailfocus import atomic, training
 from tailfocus.config.checks import check_settings
-from tailfocus.config.data import LoadedData, load_data
+from tailfocus.config.data import load_data
 from tailfocus.config.loggers import make_loggers
 from tailfocus.config.request import Request
 from tailfocus.config.settings import Config
+from tailfocus.data.sets import Splits
+from tailfocus.data.twins import with_twins
 from tailfocus.errors import BadInput, describe, quiet_libraries
 from tailfocus.loggers import closed_afterwards, log_results
-from tailfocus.runs import signals
-from tailfocus.runs.checkpoints import Checkpoints, SafeCheckpointIO
+from tailfocus.runs import images
 from tailfocus.runs.finishing import finish
 from tailfocus.runs.folder import Origin, Refused, Run
-from tailfocus.runs.ownership import check_belongs_to
+from tailfocus.runs.keeper import RunKeeper
+from tailfocus.runs.ownership import check_belongs_to, check_same_data
 from tailfocus.runs.ranks import joined_ranks
 
 
@@ -45,58 +47,48 @@ def attempt(run: Run, request: Request, expected: Config) -> tuple[Run, bool]:
 
 def _train(run: Run, request: Request, ranks: Strategy) -> None:
     config = request.config
-    data = load_data(config["data"], request.sweep)
-    origin = _origin(run, request, data)
-    resume_from = run.last_checkpoint if run.last_checkpoint.exists() else None
+    splits, origin = _continued(run, request) if run.started else _new(request)
     ranks.barrier()  # every rank has looked at the folder before the first one changes it
 
     loggers: list[Logger] = []
 
-    def attach(trainer: Any) -> None:
-        """Every setting has been checked by now, so the run may leave its first traces."""
-        trainer.strategy.checkpoint_io = SafeCheckpointIO()
-        trainer.callbacks += [KeepSignalHandlers(), Checkpoints(run)]
-        if not trainer.is_global_zero:
-            return
-        if not trainer.fast_dev_run:
+    @cache
+    def begin() -> list[Logger]:
+        if not config["trainer"].get("fast_dev_run"):
             loggers.extend(make_loggers(config, run.folder, origin.id, request.sweep))
-            trainer.loggers = loggers
         if not run.started:
-            run.start(config, origin, data.splits)
+            run.start(config, origin, splits)
+        return loggers
 
     with closed_afterwards(loggers):
-        trained = training.train(config, data.splits, run.folder, resume_from, attach)
+        results, outputs, fitted = training.train(config, splits, RunKeeper(run, begin, ranks.is_global_zero))
         if ranks.is_global_zero:
-            weights = trained.selected._asdict()
-            finish(run, trained.results, weights, trained.history, trained.test, data.splits.sets["test"])
-            log_results(loggers, trained.results, epoch=trained.history[-1]["epoch"], step=trained.steps)
+            finish(run, results, splits, outputs, fitted.selected._asdict(), fitted.history.rows)
+            log_results(loggers, results, epoch=fitted.history.rows[-1]["epoch"], step=fitted.trainer.global_step)
 
 
-def _origin(run: Run, request: Request, data: LoadedData) -> Origin:
-    fingerprint = data.splits.fingerprint()
-    if not run.started:
-        run_id = os.environ.get("WANDB_RUN_ID") or uuid4().hex[:12]
-        return Origin(request.command, run_id, data.source_fingerprint, fingerprint, request.options)
-    origin = run.origin()
-    if origin.splits != fingerprint:
-        raise Refused(f"the data has changed since {run.folder} was started; restore it, or use a new folder")
-    return origin
+def _new(request: Request) -> tuple[Splits, Origin]:
+    splits, source_fingerprint = load_data(request.config["data"], request.sweep)
+    origin = Origin(
+        command=request.command,
+        id=os.environ.get("WANDB_RUN_ID") or uuid4().hex[:12],
+        options=request.options,
+        source=source_fingerprint,
+        splits=splits.fingerprint(),
+        classes=splits.classes,
+        white=splits.white,
+        notes=list(splits.notes),
+    )
+    return splits, origin
 
 
-class KeepSignalHandlers(pl.Callback):
-    """Puts back the handlers that Lightning replaces as each stage starts. Its own would exit with status 0."""
-
-    def __init__(self) -> None:
-        self.handlers = signals.current_handlers()
-
-    def on_train_start(self, *_: Any) -> None:
-        signals.set_handlers(self.handlers)
-
-    def on_validation_start(self, *_: Any) -> None:
-        signals.set_handlers(self.handlers)
-
-    def on_test_start(self, *_: Any) -> None:
-        signals.set_handlers(self.handlers)
+def _continued(run: Run, request: Request) -> tuple[Splits, Origin]:
+    data = request.config["data"]
+    source = check_same_data(run, data, request.sweep)
+    splits = images.recorded_splits(run, data, source)
+    if data["twins"]:  # for the report
+        splits = replace(with_twins(splits), notes=splits.notes)
+    return splits, run.origin()
 
 
 @contextmanager

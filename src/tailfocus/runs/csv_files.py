@@ -28,3 +28,9 @@ def _inert(cell: object) -> object:
     if isinstance(cell, str) and cell.startswith(STARTS_A_FORMULA) and not SIGNED_NUMBER.fullmatch(cell):
         return f"'{cell}"
     return cell
+
+
+def as_written(cell: str) -> str:
+    """Undo the apostrophe that `write_csv` may have put in front."""
+    text = cell.removeprefix("'")
+    return text if _inert(text) == cell else cell

@@ -5,21 +5,21 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
 from filelock import FileLock, Timeout
 
 from tailfocus import atomic
 from tailfocus.config.settings import Config
-from tailfocus.data.sets import Splits
+from tailfocus.data.recorded import Row, rows_of
+from tailfocus.data.sets import FULL_WHITE, Splits
 from tailfocus.errors import BadInput, file_errors
 from tailfocus.metrics.results import Json, Results
 from tailfocus.runs import migration
-from tailfocus.runs.csv_files import write_csv
+from tailfocus.runs.csv_files import as_written, write_csv
 
 FORMAT = 2
 SUMMARY_ABOVE_CLASSES = 100  # from here the confusion matrices are nearly all of metrics.json, and slow to parse
@@ -39,6 +39,10 @@ class Origin:
     source: str  # a fingerprint of the data as it was read
     splits: str  # and one of its splits
     options: dict[str, str]  # such as {"loss": "focal"}
+    classes: list[str] | None = None
+    white: int = FULL_WHITE  # the 16-bit value that became 255
+    notes: list[str] = field(default_factory=list)  # on the data
+    pixel_digests: bool = False  # whether split.csv knows a file by its decoded pixels, and not by its bytes
     parent: str | None = None  # the id of the run that it was made from
     predates_defaults: bool = False  # whether its command may give other settings today than it did then
 
@@ -55,6 +59,8 @@ class Run:
         self.last_checkpoint = self.folder / "checkpoints" / "last.ckpt"
         self.best_checkpoint = self.folder / "checkpoints" / "best.ckpt"
         self.predictions_file = self.folder / "predictions.npz"
+        self.predictions_table = self.folder / "predictions.csv"
+        self.fold_result_file = self.folder / "held_out.pt"
         self.report_file = self.folder / "report.html"
         self.summary_file = self.folder / "summary.json"
         self.metrics_file = self.folder / "metrics.json"
@@ -87,6 +93,10 @@ class Run:
     def files(self) -> list[Path]:
         """Every file that a run may write."""
         return [path for path in vars(self).values() if path != self.folder]
+
+    def fold(self, number: int) -> "Run":
+        """Where one fold of a cross-validation keeps its history, its checkpoint and then its result."""
+        return Run(self.folder / "folds" / str(number))
 
     # Reading
 
@@ -123,9 +133,11 @@ class Run:
             rows.append(values | {"epoch": int(cells["epoch"])})
         return rows
 
-    def seen_digests(self) -> list[int]:
-        """Of the images that the run trained or validated on."""
-        return [int(row["digest"], 16) for row in _read_csv(self.split_file) if row["split"] != "test"]
+    def split_rows(self) -> list[Row]:
+        """Each image's label, split, group and fold."""
+        classes = set(self.origin().classes or ())
+        rows = [Row.parse(cells) for cells in _read_csv(self.split_file)]
+        return [row if row.label in classes else row._replace(label=as_written(row.label)) for row in rows]
 
     def error(self) -> str | None:
         """Why the last attempt failed, if it did."""
@@ -148,8 +160,9 @@ class Run:
                 ) from None
         with held:
             if self.started:
-                atomic.remove_partials(self.folder)
-                atomic.remove_partials(self.last_checkpoint.parent)
+                for folder in (self.folder, *self.folder.glob("folds/*")):
+                    atomic.remove_partials(folder)
+                    atomic.remove_partials(Run(folder).last_checkpoint.parent)
             yield
 
     def start(self, config: Config, origin: Origin, splits: Splits) -> None:
@@ -164,10 +177,8 @@ class Run:
         cells = [[row.get(name) for name in columns] for row in rows]
         write_csv(self.history_file, [columns, *cells])
 
-    def finish(self, results: Results, logits: np.ndarray, labels: np.ndarray, report: str) -> None:
-        """Record the results and the test split's `logits` [N, C] and `labels` [N]. metrics.json goes last."""
-        with atomic.writing(self.predictions_file) as file:
-            np.savez(file, logits=logits, labels=labels)
+    def finish(self, results: Results, report: str) -> None:
+        """Record the report and the results. metrics.json goes last, since it marks a finished run."""
         atomic.write(self.report_file, report)
         if len(results.classes) > SUMMARY_ABOVE_CLASSES:
             _write_json(self.summary_file, results.to_json(confusion=False))
@@ -193,15 +204,14 @@ def find_runs(folders: Iterable[str | os.PathLike[str]]) -> list[Run]:
             has_started = run.origin_file.name in files and run.config_file.name in files
             if has_started or run.error_file.name in files:
                 found[run.folder.resolve()] = run
-                children[:] = [child for child in children if child not in ("wandb", "checkpoints")]
+                children[:] = [child for child in children if child not in ("wandb", "checkpoints", "folds")]
     return [found[folder] for folder in sorted(found)]
 
 
-def _split_rows(splits: Splits) -> Iterator[tuple[str, ...]]:
-    yield "image", "label", "split", "digest"
-    for split, part in sorted(splits.sets.items()):
-        for name, label, digest in zip(part.names, part.labels.tolist(), part.digests.tolist(), strict=True):
-            yield name, splits.classes[label], split, f"{digest:016x}"
+def _split_rows(splits: Splits) -> Iterator[Iterable[object]]:
+    yield Row._fields
+    for row in rows_of(splits):
+        yield row.image, row.label, row.split, f"{row.digest:016x}", row.group, row.fold
 
 
 def _write_json(file: Path, content: Json) -> None:

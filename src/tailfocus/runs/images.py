@@ -1,72 +1,67 @@
-"""The images that a finished run can be scored on: its own test split, or other data that it hasn't seen."""
+"""A run's own images, from its record, and whether the data on disk is still what it was."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from tailfocus.config.composing import overridden
-from tailfocus.config.data import load_source, make_splitter
-from tailfocus.config.trust import check_trusted
-from tailfocus.data.sets import ImageSet, Splits
-from tailfocus.errors import BadInput, note, some
-from tailfocus.metrics.results import Results
+from tailfocus.config.data import file_shape, load_source
+from tailfocus.config.settings import Config
+from tailfocus.data.recorded import Record
+from tailfocus.data.sets import Splits
+from tailfocus.errors import BadInput
+from tailfocus.runs import migration
 from tailfocus.runs.folder import Run
 
-
-def own_splits(run: Run, results: Results, overrides: Sequence[str], trust: Sequence[str]) -> Splits:
-    """The splits that `run` trained on. `overrides` may say where the data has moved."""
-    source = _source(run, results, overrides, trust)
-    if source.fingerprint() != run.origin().source:
-        raise BadInput("the data has changed since the run; point data.root=PATH to the original")
-    return make_splitter(run.config()["data"])(source)
+FILE_SOURCES = ("tailfocus.data.folder.folder", "tailfocus.data.table.table")
+ARRAY_SOURCE = "tailfocus.data.arrays.arrays"
 
 
-def test_images(run: Run, results: Results, overrides: Sequence[str], trust: Sequence[str]) -> list[ImageSet]:
-    """The run's test split or, if `overrides` name other data, that data's test split or else all of it."""
-    if not overrides:
-        return [own_splits(run, results, overrides, trust).sets["test"]]
-    source = _source(run, results, overrides, trust)
-    if source.fingerprint() == run.origin().source:  # it has only moved
-        return [make_splitter(run.config()["data"])(source).sets["test"]]
-    return _unseen(run, results.classes, source)
+def is_missing(data: Config) -> bool:
+    """Whether there is nothing at `data.root`."""
+    return bool(data.get("root")) and not os.path.exists(data["root"])
 
 
-def _source(run: Run, results: Results, overrides: Sequence[str], trust: Sequence[str]) -> Splits:
-    data = run.config()["data"]
-    if overrides:
-        data = overridden({"data": data}, overrides, allowed=("data",))["data"]
-    check_trusted(data, trust)
-    root = data.get("root")
-    if root and not os.path.exists(root):
-        raise BadInput(f"looked for the data in {root}, which doesn't exist; say where it is with data.root=PATH")
-    source = load_source(data, tuple(results.input_shape))
-    if list(source.shape) != results.input_shape:
-        raise BadInput(f"the images are {list(source.shape)}, but the run was trained on {results.input_shape}")
-    return source
+def recorded_splits(run: Run, data: Config, source: Splits | None = None) -> Splits:
+    """The splits in the run's split.csv. Today's readers and splitter have no say in them.
+
+    Args:
+        run: A run that has started.
+        data: Its `data` settings, with the root where the data is now.
+        source: That data as `load_source` gives it, if it is at hand.
+    """
+    origin = run.origin()
+    rows = run.split_rows()
+    record = Record(rows, origin.classes or migration.classes(rows), origin.white)
+    recorded_root = run.config()["data"].get("root")
+    if data["_target_"] in FILE_SOURCES:
+        splits = record.from_files(recorded_root, data["root"], file_shape(data), origin.pixel_digests)
+    elif data["_target_"] == ARRAY_SOURCE:
+        splits = record.from_arrays(data["root"])
+    else:
+        splits = record.from_source(source or load_source(data), recorded_root, origin.pixel_digests)
+    return replace(splits, notes=tuple(origin.notes))
 
 
-def _unseen(run: Run, classes: list[str], other: Splits) -> list[ImageSet]:
-    """Other data may overlap with the run's, as when it is the same folder with a few files more."""
-    given = [other.sets["test"]] if "test" in other.sets else list(other.sets.values())
-    seen = np.array(run.seen_digests(), np.uint64)
-    parts = [_relabelled(part, other.classes, classes)[~np.isin(part.digests, seen)] for part in given]
+def has_changed(run: Run, data: Config, source: Splits | None) -> bool:
+    """Whether `source`, the data as it is now, has other images or labels than when `run` started.
 
-    total = sum(len(part) for part in given)
-    kept = sum(len(part) for part in parts)
-    if not kept:
-        raise BadInput("the run trained or validated on every one of these images, so they can't test it")
-    which = "the test split" if "test" in other.sets else "all"
-    left_out = f", without the {total - kept:,} that the run trained or validated on" if kept < total else ""
-    note(f"Scoring {kept:,} images: {which} of this data{left_out}.")
-    return [part for part in parts if len(part)]
+    `source` is None if today's reader refuses the data.
+    """
+    origin = run.origin()
+    if source is not None and source.fingerprint() == origin.source:
+        return False
+    if not origin.pixel_digests:
+        return True
+    try:
+        recorded = recorded_splits(run, data, source)
+    except BadInput:
+        return True
+    return source is not None and migration.differs_from_record(source, recorded, is_cut=bool(data["imbalance"]))
 
 
-def _relabelled(part: ImageSet, its_classes: list[str], classes: list[str]) -> ImageSet:
-    index = {name: number for number, name in enumerate(classes)}
-    present = [its_classes[label] for label in np.unique(part.labels)]
-    if unknown := [repr(name) for name in present if name not in index]:
-        raise BadInput(f"the run doesn't know class {some(unknown)}; it knows {some(classes)}")
-    new_labels = np.array([index.get(name, -1) for name in its_classes])
-    return replace(part, labels=new_labels[part.labels])
+def current_source(data: Config, shape: Sequence[int] | None = None) -> Splits | None:
+    """The data as it is now, or None if today's reader refuses it."""
+    try:
+        return load_source(data, shape)
+    except BadInput:
+        return None

@@ -11,8 +11,9 @@ from tailfocus.config.request import Request
 from tailfocus.config.settings import HARDWARE, Config
 from tailfocus.config.trust import check_trusted
 from tailfocus.errors import BadInput, note
+from tailfocus.runs import images
 from tailfocus.runs.folder import Run
-from tailfocus.runs.ownership import check_belongs_to, settings_to_use
+from tailfocus.runs.ownership import check_belongs_to, check_same_data, settings_to_use
 from tailfocus.runs.signals import Stopped, stop_on_signals
 
 
@@ -40,6 +41,7 @@ def complete(
             request = replace(request, config=expected)
         check_belongs_to(run, expected)
         if run.finished:
+            _say_that_nothing_is_trained(run, request)
             return Completed(run, is_first_rank=True)
 
         with stop_on_signals(), warnings.catch_warnings():  # libraries add filters as they load
@@ -56,15 +58,26 @@ def complete(
         run.remove_if_unused()
 
 
+def _say_that_nothing_is_trained(run: Run, request: Request) -> None:
+    data = request.config["data"]
+    if images.is_missing(data):
+        note(f"Nothing was trained: {run.folder} is finished. Its data is gone, so it wasn't checked for changes.")
+        return
+    check_same_data(run, data, request.sweep)
+    note(f"Nothing was trained: {run.folder} is finished, with these settings and this data.")
+
+
 def resume(run: Run, overrides: Sequence[str], trust: Sequence[str]) -> Completed:
     """Continue `run` with its stored settings. `overrides` may change the hardware, or say where the data has moved."""
     stored = run.config()
     origin = run.origin()
-    if not run.finished:
-        check_trusted(stored, trust)
-        if origin.parent is not None:
-            raise BadInput(f"this run was being made by another command; run that again: {origin.command}")
     config = overridden(stored, overrides, allowed=(*HARDWARE, "data.root"))
+    if run.finished:
+        note(f"Nothing was trained: {run.folder} is finished.")
+        return Completed(run, is_first_rank=True)
+    check_trusted(stored, trust)
+    if origin.parent is not None:
+        raise BadInput(f"this run was being made by another command; run that again: {origin.command}")
     arguments = list(overrides)
     for name in trust:
         arguments += ["--trust", name]

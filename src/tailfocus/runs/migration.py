@@ -5,11 +5,16 @@ and gets checkpoints and a metrics.json of today's format, so each file says for
 """
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from tailfocus.config.options import options_with_target, shipped
 from tailfocus.config.settings import Config, nodes_with_targets
+from tailfocus.data.recorded import Row
+from tailfocus.data.sets import FULL_WHITE, Splits
+from tailfocus.metrics.results import Results
 
 Json = dict[str, Any]
 
@@ -23,6 +28,12 @@ FORMAT_1_TARGETS = {
     "tailfocus.engine.tracking.csv_logger": "tailfocus.loggers.csv_logger",
     "tailfocus.engine.wandb_run.start": "tailfocus.loggers.wandb_run.start",
 }
+FORMAT_1_SOURCES: dict[str, Config] = {
+    "tailfocus.data.folder.folder": {"layout": "auto", "include": None, "white": FULL_WHITE},
+    "tailfocus.data.table.table": {"group_column": None, "image_dir": None, "include": None, "white": FULL_WHITE},
+    "tailfocus.data.arrays.arrays": {"white": None},
+}
+FORMAT_1_EXTENSIONS = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif")
 
 
 def config(stored: Config, format: int) -> Config:
@@ -31,7 +42,9 @@ def config(stored: Config, format: int) -> Config:
         return stored
     for node in nodes_with_targets(stored):
         node["_target_"] = FORMAT_1_TARGETS.get(str(node["_target_"]), node["_target_"])
-    return stored | {"callbacks": {}}
+    data: Config = {"twins": False, "group_pattern": None, "drop_classes": [], "folds": None}
+    data |= FORMAT_1_SOURCES.get(stored["data"]["_target_"], {})
+    return stored | {"callbacks": {}, "data": data | stored["data"]}
 
 
 def origin(stored: Json, read_config: Callable[[], Config]) -> Json:
@@ -40,7 +53,7 @@ def origin(stored: Json, read_config: Callable[[], Config]) -> Json:
         return stored
     parts = {group: node for group, node in read_config().items() if isinstance(node, dict) and "_target_" in node}
     options = {group: _nearest_option(group, node) for group, node in parts.items()}
-    return stored | {"options": options, "predates_defaults": True}
+    return stored | {"options": options, "predates_defaults": True, "pixel_digests": True}
 
 
 def _nearest_option(group: str, node: Config) -> str:
@@ -49,6 +62,36 @@ def _nearest_option(group: str, node: Config) -> str:
 
     target = str(node["_target_"])
     return min(options_with_target(group, target), key=differing_keys, default=target)
+
+
+def classes(rows: Sequence[Row]) -> list[str]:
+    """The class names, which a format-1 run.json lacks. Its training images were listed class by class."""
+    return list(dict.fromkeys(row.label for row in rows if row.split == "train"))
+
+
+def differs_from_record(source: Splits, recorded: Splits, is_cut: bool) -> bool:
+    """Whether a format-1 run's data now has other labels, or more images.
+
+    Its fingerprint can't tell, since today's readers take more formats and merge labels such as 1 and 1.0. If the run
+    cut the tail (`is_cut`), its record lacks images anyway, so added ones aren't noticed.
+    """
+    now = {name: label for part in source.sets.values() for name, label in zip(part.names, part.labels, strict=True)}
+    then = {name: label for part in recorded.sets.values() for name, label in zip(part.names, part.labels, strict=True)}
+    pairs = {(label, now.get(name)) for name, label in then.items()}
+    is_relabelled = len(pairs) > len(recorded.classes)
+    has_grown = any(str(name).lower().endswith(FORMAT_1_EXTENSIONS) for name in now.keys() - then.keys())
+    return is_relabelled or (has_grown and not is_cut)
+
+
+def predictions(stored: Mapping[str, np.ndarray], results: Results) -> Mapping[str, np.ndarray]:
+    """predictions.npz. Format 1 had only the test split's logits and labels."""
+    if "logits" not in stored or "predicted" in stored:
+        return stored
+    raw = corrected = stored["logits"]
+    if results.correction:
+        counts = np.array(results.train_counts)
+        corrected = results.correction.apply(raw, np.log(counts / counts.sum()))
+    return {"labels": stored["labels"], "predicted": raw.argmax(1), "predicted_adjusted": corrected.argmax(1)}
 
 
 def checkpoint(stored: Json) -> Json:

@@ -1,13 +1,18 @@
 """Whose folder is this? The same settings continue a run; anything else is refused before a file is touched."""
 
+import json
 import shlex
+from functools import lru_cache
 from pathlib import Path
 
+from tailfocus.config.data import load_source
 from tailfocus.config.overrides import deciding
 from tailfocus.config.request import PROGRAM, Request
 from tailfocus.config.settings import HARDWARE, Config, differences, targets, with_hardware_of
 from tailfocus.config.trust import check_trusted
+from tailfocus.data.sets import Splits
 from tailfocus.errors import BadInput, note
+from tailfocus.runs import images
 from tailfocus.runs.folder import Refused, Run
 
 
@@ -33,8 +38,7 @@ def settings_to_use(run: Run, request: Request) -> Config:
         return request.config
 
     stored = run.config()
-    if not run.finished:
-        check_trusted(stored, trust=targets(request.config))
+    check_trusted(stored, trust=targets(request.config))
     if "root" in request.config["data"]:  # the same words may mean other data, from another working folder
         stored["data"]["root"] = request.config["data"]["root"]
     if changed := differences(stored, request.config):
@@ -42,13 +46,26 @@ def settings_to_use(run: Run, request: Request) -> Config:
     return with_hardware_of(request.config, stored)
 
 
-def check_output(run: Run, out: Path, suffix: str) -> None:
-    """A command's `--out` must not replace a file of the run, its labels, or an image given by a slip."""
-    if out.suffix.lower() != suffix:
-        raise BadInput(f"--out must end in {suffix}, not {out.name}")
-    labels = Path(run.config()["data"].get("root") or run.folder)
-    if out.resolve() in [path.resolve() for path in (*run.files, labels)]:
-        raise BadInput(f"{out} is one of the run's own files; choose another name")
+def check_same_data(run: Run, data: Config, sweep: Path | None = None) -> Splits | None:
+    """Refuse to continue `run`, or to repeat its result, if its images or labels have changed.
+
+    Returns the data as it is now, unless today's reader refuses it. The jobs of a `sweep` share that.
+    """
+    source = images.current_source(data) if sweep is None else _shared_source(json.dumps(data), sweep)
+    if source is None and images.is_missing(data):
+        raise Refused(
+            f"looked for the data in {data['root']}, which doesn't exist; say where it is with data.root=PATH"
+        )
+    if source is None and not run.origin().pixel_digests:
+        load_source(data)  # for the reader's own account of what is wrong
+    if images.has_changed(run, data, source):
+        raise Refused(f"the data has changed since {run.folder} was started; restore it, or use a new folder")
+    return source
+
+
+@lru_cache(maxsize=1)
+def _shared_source(data_as_json: str, sweep: Path) -> Splits | None:
+    return images.current_source(json.loads(data_as_json))
 
 
 def _deciding(command: str) -> list[str]:

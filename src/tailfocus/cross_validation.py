@@ -1,0 +1,43 @@
+"""Cross-validation: every training image is scored once, by a network that saw neither it nor its group."""
+
+import gc
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from tailfocus.data.sets import ImageSet, Splits
+from tailfocus.keeper import FoldResult, Keeper
+from tailfocus.metrics.outputs import Outputs
+
+# Trains on the splits, with that keeper, and scores the held-out images. The number is the fold's.
+FitAndScore = Callable[[int, Splits, ImageSet, Keeper], FoldResult]
+
+
+class OutOfFold(NamedTuple):
+    """The outputs for every training image, in their order, and the time that all folds took."""
+
+    outputs: Outputs
+    seconds: float
+
+
+def cross_validate(splits: Splits, fit_and_score: FitAndScore, keeper: Keeper) -> OutOfFold:
+    """Hold out each of the training set's `folds` in turn. A fold that `keeper` has the result of isn't repeated."""
+    pool = splits.sets["train"]
+    logits = torch.empty(len(pool), len(splits.classes))
+    seconds = 0.0
+    for fold in np.unique(np.asarray(pool.folds)).tolist():
+        is_held_out = pool.folds == fold
+        fold_keeper = keeper.for_fold(fold)
+        result = fold_keeper.fold_result()
+        if result is None:
+            # The fit is given no held-out image, so none can choose its epoch or steer its schedule.
+            others = replace(splits, sets={"train": pool[~is_held_out]})
+            result = fit_and_score(fold, others, pool[is_held_out], fold_keeper)
+            fold_keeper.keep_fold_result(result)
+            gc.collect()  # a Trainer is full of cycles, which would hold each fold's tensors to the end
+        logits[is_held_out] = result.logits
+        seconds += result.seconds
+    return OutOfFold(Outputs(logits, torch.from_numpy(pool.labels), pool.groups), seconds)

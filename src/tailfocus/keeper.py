@@ -1,0 +1,38 @@
+"""What a training needs from outside, so that it can be stopped, continued and watched."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import pytorch_lightning as pl
+from torch import Tensor
+
+
+class FoldResult(NamedTuple):
+    """What one fold of a cross-validation adds: the logits [N, C] of its held-out images, and its time."""
+
+    logits: Tensor
+    seconds: float
+
+
+class Keeper:
+    """Keeps nothing, which is all that a notebook or a test needs. `RunKeeper` keeps everything in a run folder."""
+
+    folder: Path | None = None  # where callbacks and the profiler may write
+
+    def checkpoint(self) -> Path | None:
+        """Where an earlier attempt at this very fit left off."""
+        return None
+
+    def attach(self, trainer: pl.Trainer) -> None:
+        """Add loggers and checkpoints to a Trainer that is about to fit."""
+
+    def for_fold(self, fold: int) -> "Keeper":
+        """The keeper of one fold's fit."""
+        return self
+
+    def fold_result(self) -> FoldResult | None:
+        """Of a fold's keeper: what an earlier attempt stored with `keep_fold_result`."""
+        return None
+
+    def keep_fold_result(self, result: FoldResult) -> None:
+        """Of a fold's keeper: note that the fold is finished."""
