@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytorch_lightning as pl
 import torch
 from torch import nn
@@ -71,6 +72,11 @@ class Spy(pl.Callback):
     def on_validation_batch_end(self, trainer, module, outputs, batch, *_):
         Spy.scored[trainer.current_epoch] = {name: value.clone() for name, value in module.state_dict().items()}
         Spy.labels += batch[1].tolist()
+
+
+class KeepsAnArray(pl.Callback):
+    def state_dict(self):
+        return {"best": np.float64(1)}
 
 
 class WatchesGradients(pl.Callback):

@@ -14,13 +14,14 @@ from torchmetrics import Metric, MetricCollection
 
 from tailfocus.data.augment import Augmentation
 from tailfocus.data.batch_augmentation import BatchAugmentation
-from tailfocus.data.loader import Batch, to_float
+from tailfocus.data.loader import Batch, as_targets, to_float
 from tailfocus.data.mixing import Mixing
 from tailfocus.errors import BadInput
 from tailfocus.inference import in_float32
 from tailfocus.losses.stock import targets_for
 from tailfocus.metrics.class_scores import ClassScores
 from tailfocus.metrics.correction import TauChooser
+from tailfocus.metrics.loggable import computed, single_numbers
 from tailfocus.metrics.names import is_per_class
 from tailfocus.metrics.outputs import Outputs
 
@@ -91,8 +92,8 @@ class Classifier(pl.LightningModule):
 
         # One `self.log` takes a fifth of a small network's step on a GPU, so the loss is logged once an epoch.
         self.loss_sum = torch.zeros(())
-        self.batches_summed = 0
-        self.last_rate = 0.0
+        self.loss_count = torch.zeros(())
+        self._last_rate = 0.0
 
     def forward(self, images: Tensor) -> Tensor:
         """Logits [N, classes] of images [N, C, H, W]."""
@@ -116,6 +117,7 @@ class Classifier(pl.LightningModule):
         images, targets = self.augment_and_mix(images, labels)
         loss = self.compute_loss(images, targets)
         self.loss_sum += loss.detach()
+        self.loss_count += 1
         return loss
 
     def compute_loss(self, images: Tensor, targets: Tensor) -> Tensor:
@@ -133,7 +135,7 @@ class Classifier(pl.LightningModule):
     def augment_and_mix(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """A training batch as the network and the loss take it. It stays float32 under mixed precision."""
         images = to_float(images)
-        targets = labels.long()
+        targets = as_targets(labels)
         with torch.autocast(self.device.type, enabled=False):
             if self.augment is not None:
                 images = self.augment(images)
@@ -143,22 +145,22 @@ class Classifier(pl.LightningModule):
 
     def on_train_start(self) -> None:
         self.loss_sum = torch.zeros((), device=self.device)
+        self.loss_count = torch.zeros((), device=self.device)
 
     def on_train_epoch_start(self) -> None:
-        self.loss_sum.zero_()  # in place, since a CUDA graph adds to this very tensor
-        self.batches_summed = 0
+        self.loss_sum.zero_()  # in place, since a CUDA graph adds to these very tensors
+        self.loss_count.zero_()
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
-        self.batches_summed += 1
-        self.last_rate = self.trainer.optimizers[0].param_groups[0]["lr"]
+        self._last_rate = self.trainer.optimizers[0].param_groups[0]["lr"]
 
     def on_train_epoch_end(self) -> None:
-        self.log("train/loss", self.loss_sum / self.batches_summed, sync_dist=True, prog_bar=True)
-        self.log("lr", self.last_rate)
+        self.log("train/loss", self.loss_sum / self.loss_count, sync_dist=True, prog_bar=True)
+        self.log("lr", self._last_rate)
 
     # Validation, testing and prediction
 
-    def predict_step(self, batch: Tensor | Sequence[Tensor]) -> Tensor:
+    def predict_step(self, batch: Tensor | Sequence[Tensor], batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
         """Raw logits [N, classes] in float32, for images or for (images, labels)."""
         images = batch if isinstance(batch, Tensor) else batch[0]
         if len(images) == 0:  # a rank's last batch may be empty
@@ -166,15 +168,18 @@ class Classifier(pl.LightningModule):
         with in_float32(self.device):
             return self(images)
 
-    def validation_step(self, batch: Batch) -> Tensor:
+    def validation_step(self, batch: Batch, batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
+        if dataloader_idx > 0:
+            raise BadInput("Classifier scores one DataLoader at a time; call validate or test for each")
         images, labels = batch
         logits = self.predict_step(images)
+        metrics = self.metrics if len(images) else self.metrics["built_in"]  # few others can take an empty batch
         with in_float32(self.device):
-            self.metrics.update(logits, labels.long())
+            metrics.update(logits, as_targets(labels))
         return logits
 
-    def test_step(self, batch: Batch) -> Tensor:
-        return self.validation_step(batch)
+    def test_step(self, batch: Batch, batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
+        return self.validation_step(batch, batch_idx, dataloader_idx)
 
     def on_validation_start(self) -> None:
         if self.trainer.world_size > 1:  # every rank must score the network that rank 0 saves
@@ -185,8 +190,7 @@ class Classifier(pl.LightningModule):
         self.on_validation_start()
 
     def on_validation_epoch_end(self) -> None:
-        scores = self.metrics.compute()
-        self.metrics.reset()
+        scores = computed(self.metrics, self.classes)
         if self.train_counts is None:
             scores["score"] = scores["balanced_accuracy"]
         else:
@@ -197,9 +201,7 @@ class Classifier(pl.LightningModule):
         self.log_scores("val", scores)
 
     def on_test_epoch_end(self) -> None:
-        scores = self.metrics.compute()
-        self.metrics.reset()
-        self.log_scores("test", scores)
+        self.log_scores("test", computed(self.metrics, self.classes))
 
     @property
     def outputs(self) -> Outputs:
@@ -214,13 +216,13 @@ class Classifier(pl.LightningModule):
         if not added:
             return {}
         scores = MetricCollection(added, compute_groups=False)(outputs.logits, outputs.labels)
-        return {name: float(value) for name, value in scores.items() if math.isfinite(value)}
+        return {name: value for name, value in single_numbers(scores, self.classes).items() if math.isfinite(value)}
 
-    def log_scores(self, split: str, scores: Mapping[str, float | Tensor]) -> None:
+    def log_scores(self, split: str, scores: Mapping[str, float]) -> None:
         """Log each as `<split>/<name>`. All ranks have the same values."""
         per_class = {}
-        for name, value in scores.items():
-            value = torch.tensor(float(value), dtype=torch.float64)  # `self.log` would round a float to float32
+        for name, number in scores.items():
+            value = torch.tensor(number, dtype=torch.float64)  # `self.log` would round a float to float32
             if is_per_class(name) and self.trainer.state.fn == "fit":
                 per_class[f"{split}/{name}"] = value
             else:

@@ -17,9 +17,11 @@ def in_float32(device: torch.device) -> Iterator[None]:
     """Compute in full float32, whatever the precision of training, so that scores equal those of an exported model."""
     with ExitStack() as settings:
         settings.enter_context(torch.autocast(device.type, enabled=False))
-        if device.type == "cuda":  # where cuDNN would still round to TensorFloat-32
+        if device.type == "cuda":  # where convolutions, and on request products, would still round to TensorFloat-32
             exact = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
             settings.enter_context(exact)
+            settings.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("highest")
         yield
 
 

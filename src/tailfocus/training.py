@@ -83,10 +83,10 @@ def fit(config: Config, splits: Splits, keeper: Keeper, progress: Progress) -> F
     )
     counts = data.counts.tolist()
 
-    # Network: see models/
+    # Network: by default the backbone of models/convnet.py. `make_network` gives it its normalisation and its head.
     model = make_model(config, splits.shape, len(classes), download=keeper.checkpoint() is None)
 
-    # Loss: see losses/. It has a say in the network's head.
+    # Loss: by default that of losses/focal.py. It has a say in the head.
     criterion = make_criterion(config, counts)
     weighting = make_weighting(config, criterion, data)
     cosine_scale = getattr(criterion, "cosine_scale", None)

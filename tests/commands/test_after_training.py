@@ -68,7 +68,8 @@ def test_a_folder_that_has_grown_is_never_scored_on_its_training_images(tmp_path
     write_images(tmp_path / "data", {"a": 20, "b": 10})
     train("run", "data=folder", "data.root=data", "data.size=8")
     write_images(tmp_path / "data/b", {"new": 3}, seed=1)
-    assert "has changed" in tailfocus("evaluate", "run").err
+    assert "has changed" in tailfocus("evaluate", "run").out
+    assert evaluate("run")["test"] == Run("run").metrics()["test"]
     assert evaluate("run", "data.root=data")["test"]["per_class"]["support"] == [4, 2 + 3]
 
 
@@ -96,6 +97,29 @@ def test_predict_does_not_overwrite_the_labels_it_was_trained_on(photos):
     train("run", "data=csv", "data.root=labels.csv", "data.size=8")
     assert tailfocus("predict", "run", photos, "--out", "labels.csv").status == 1
     assert Path("labels.csv").read_text() == text
+
+
+def test_a_file_is_replaced_only_if_the_command_wrote_it_or_with_force(photos_run, photos, digits_run):
+    shutil.copy(digits_run.metrics_file, "metrics.json")
+    Path("labels.csv").write_text("path,label\na.png,cat\n")
+    Path("model.pt2").write_text("mine")
+    predict = ["predict", photos_run.folder, photos / "test", "--out", "labels.csv"]
+    evaluate = ["evaluate", photos_run.folder, "--out", "metrics.json"]
+    before = snapshot(".")
+    for command in (predict, evaluate, ["export", photos_run.folder, "--out", "model.pt2"]):
+        assert "--force" in tailfocus(*command).err
+    assert snapshot(".") == before
+    for command in (predict, evaluate):
+        assert [tailfocus(*command, "--force").status, tailfocus(*command).status] == [0, 0]
+    Path("labels.csv").write_text(Path("labels.csv").read_text().replace(",red,", ",mended,", 1))
+    assert "--force" in tailfocus(*predict).err
+
+
+def test_predict_names_the_files_that_it_passes_over(photos_run, photos):
+    shutil.copytree(photos / "test/red", "new")
+    Path("new/scan.dcm").write_text("no format of Pillow's")
+    outcome = tailfocus("predict", photos_run.folder, "new", "--out", "out.csv")
+    assert (outcome.status, "scan.dcm" in outcome.err, len(rows("out.csv"))) == (0, True, 6)
 
 
 def test_an_unreadable_file_is_named_and_the_rest_predicted(photos_run, photos):

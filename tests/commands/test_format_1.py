@@ -136,6 +136,20 @@ def test_repeating_its_command_continues_it_with_its_own_settings_when_the_defau
     assert_ends_as(run, Run(FIXTURES / "finished"))
 
 
+@pytest.mark.parametrize("change", [None, "newly readable", "image", "more", "label"])
+def test_repeating_its_command_notices_changed_files(change):
+    run, scans = copy("scans_finished"), Path(shutil.copytree(FIXTURES / "scans", "scans")).absolute()
+    for file in (run.config_file, run.origin_file, run.split_file):
+        file.write_text(file.read_text().replace("/data/scans", str(scans)))
+    names = {"newly readable": "spot/new.ppm", "image": "spot/00.png", "more": "spot/new.png"}
+    if change in names:
+        Image.new("RGB", (9, 9)).save(scans / names[change])
+    if change == "label":
+        (scans / "clear/11.jpg").rename(scans / "spot/11.jpg")
+    expected = "Nothing was trained" if change in (None, "newly readable") else "data has changed"
+    assert expected in tailfocus(*its_command(run)).err
+
+
 def test_repeating_its_command_runs_no_strangers_code():
     run = copy("stopped")
     stored = yaml.safe_load(run.config_file.read_text())

@@ -60,6 +60,27 @@ def test_a_finished_run_prints_its_result_and_does_no_work():
     assert snapshot("run") == before
 
 
+@pytest.mark.parametrize("change", ["label", "image", "more"])
+def test_a_finished_folder_refuses_changed_data_and_says_when_it_trains_nothing(photos, change):
+    shutil.copytree(photos / "test", "here")
+    files = sorted(Path("here").glob("*/*"))
+    text = "path,label\n" + "".join(f"{file},{file.parent.name}\n" for file in files[1:])
+    Path("labels.csv").write_text(text)
+    overrides = "data=csv", "data.root=labels.csv", "data.size=8"
+    before = snapshot(train("run", *overrides).folder)
+    assert "Nothing was trained" in attempt("run", *overrides).err
+
+    if change == "image":
+        Image.new("RGB", (9, 9)).save(files[1])
+    else:
+        Path("labels.csv").write_text(
+            text.replace(",red", ",blue", 1) if change == "label" else f"{text}{files[0]},blue"
+        )
+    outcome = attempt("run", *overrides)
+    assert (outcome.status, outcome.out, "data has changed" in outcome.err) == (1, "", True)
+    assert snapshot("run") == before
+
+
 def test_other_settings_are_refused_by_name():
     before = snapshot(stop_at(9, "run").folder)
     outcome = attempt("run", "loss.gamma=1", "seed=3")

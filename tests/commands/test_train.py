@@ -84,6 +84,11 @@ def test_the_recorded_command_reproduces_the_run(digits_run):
         ("seed=-1", "seed"),
         ("seed=null", "seed"),
         ("correction.tau=-1", "tau"),
+        ("data.size=[16]", "[height,width]"),
+        ("data.folds=1", "at least 2"),
+        ("data.val_fraction=0 data.drop_classes=[x]", "names x"),
+        ("data.folds=3 callbacks=early_stopping", "last epoch"),
+        ("data.folds=3 +trainer.max_time={minutes:1}", "under data.folds"),
         ("sampling.q=2", "q must be"),
         ("weighting=deferred weighting.start=160", "fraction of training"),
         ("weighting=inverse sampling=balanced", "use one of the two"),
@@ -170,6 +175,25 @@ def test_paths_need_no_quoting_for_hydra(tmp_path):
 @given(st.text("aé \\'\"()[]=7/", min_size=1).filter(lambda text: text[0] not in "'\""))
 def test_a_quoted_path_reaches_hydra_as_typed(path):
     assert OverridesParser.create().parse_override(quoted(f"data.root={path}")).value() == path
+
+
+@pytest.mark.parametrize(
+    ("override", "value"),
+    [
+        (r"data.group_pattern=(p\d{1,3})_", r"(p\d{1,3})_"),
+        ("data.group_pattern=[a-z]", "[a-z]"),
+        ("data.include=!*_mask*", "!*_mask*"),
+        ("data.include=[ab]*.jpg", "[ab]*.jpg"),
+        ("data.include=[*.jpg, !é*]", ["*.jpg", "!é*"]),
+        ("data.drop_classes=[Not sure,007,1.0]", ["Not sure", "007", "1.0"]),
+        ("data.drop_classes=['a,b']", ["a,b"]),
+        ("data.path_column=0", 0),
+        ("data.label_column=007", "007"),
+        ("data.label_column=[1,2]", [1, 2]),
+    ],
+)
+def test_patterns_lists_and_columns_reach_hydra_as_typed(override, value):
+    assert OverridesParser.create().parse_override(quoted(override)).value() == value
 
 
 def test_job_names_are_readable_and_distinct():

@@ -52,6 +52,35 @@ class Inverting(Foreign):
         return 1 - batch[0], batch[1]
 
 
+class Counting(Foreign):
+    def __init__(self):
+        super().__init__(noise=self.count)
+        self.steps = 0
+
+    def count(self):
+        self.steps += 1
+        return self.steps / 10
+
+
+class Annealed(Foreign):
+    def __init__(self, clock):
+        super().__init__(noise=lambda: self.weight)
+        self.clock = clock
+
+    def on_train_batch_start(self, *_):
+        self.weight = getattr(self, self.clock) / 10
+
+
+class Computing(Foreign):
+    def on_before_optimizer_step(self, optimizer):
+        self.log("so far", self.mean_loss.compute())
+
+
+class KeepsGradients(Foreign):
+    def optimizer_zero_grad(self, *_):
+        pass
+
+
 def fit(strategy, make_module=Foreign, batches=loader, callbacks=list, **arguments):
     """The weights, and all that a callback saw after each step and each epoch."""
     seen = []
@@ -79,6 +108,7 @@ REPLAYED = {
     "clipped": {"gradient_clip_val": 0.1},
     "averaged": {"callbacks": lambda: [EMAWeightAveraging(decay=0.5)]},
     "changed on the device": {"make_module": Inverting},
+    "computed in the step": {"make_module": Computing},
     "dicts": {"batches": as_dicts},
     "rate set by hand": {"callbacks": at_epoch_1(lambda run, _: run.optimizers[0].param_groups[0].update(lr=0.3))},
 }
@@ -89,6 +119,26 @@ def test_replay_gives_the_same_weights_outputs_and_logs(arguments, use_stand_in)
     graph = use_stand_in()
     torch.testing.assert_close(fit(CudaGraphStrategy(), **arguments), fit("auto", **arguments), rtol=0, atol=0)
     assert graph.replays == 11
+
+
+def frozen_at_first():
+    module = Foreign(partial(AdamW, fused=True))
+    module.network[2][0].requires_grad_(False)
+    return module
+
+
+BETWEEN_EPOCHS = {
+    "thawed": {"make_module": frozen_at_first, "callbacks": at_epoch_1(lambda _, module: module.requires_grad_())},
+    "a layer's number": {"callbacks": at_epoch_1(lambda _, module: setattr(module.network[1], "p", 0.5))},
+    "its own number": {"make_module": partial(Annealed, "current_epoch")},
+}
+
+
+@pytest.mark.parametrize("change", BETWEEN_EPOCHS)
+def test_a_module_that_changes_between_epochs_is_captured_anew(change, use_stand_in):
+    graph, arguments = use_stand_in(), BETWEEN_EPOCHS[change]
+    torch.testing.assert_close(fit(CudaGraphStrategy(), **arguments), fit("auto", **arguments), rtol=0, atol=0)
+    assert graph.replays == 10
 
 
 @pytest.mark.parametrize("optimizer", [partial(SGD, lr=0.1), Adam, partial(AdamW, amsgrad=True)], ids=str)
@@ -108,8 +158,9 @@ UNSAFE = {
     "capturing it failed": {"make_module": partial(Foreign, noise=lambda: torch.rand(()).item())},
     "other than tensors": {"batches": partial(as_dicts, path="a.png")},
     "another shape": {"batches": partial(loader, 45)},
-    "frozen or thawed": {"callbacks": at_epoch_1(lambda _, module: module.network[2][0].requires_grad_(False))},
-    "was changed": {"callbacks": at_epoch_1(lambda _, module: setattr(module.network[1], "p", 0.5))},
+    "it changes the Python number Counting.steps": {"make_module": Counting},
+    "Annealed.weight changes between steps": {"make_module": partial(Annealed, "global_step")},
+    "optimizer_zero_grad of its own": {"make_module": KeepsGradients},
     "accumulated": {"callbacks": at_epoch_1(lambda run, _: setattr(run, "accumulate_grad_batches", 2))},
 }
 

@@ -12,13 +12,14 @@ from sklearn import metrics as sk
 from tailfocus.errors import Diverged
 from tailfocus.metrics import scores
 from tailfocus.metrics.correction import TauChooser, fit_temperature
+from tailfocus.metrics.outputs import Outputs
 from tailfocus.metrics.prior import log_prior
 
 COUNTS = [1000, 100, 10]
 
 
-def score(*arguments):
-    return asdict(scores.score(*arguments))
+def score(logits, labels, counts):
+    return asdict(scores.detailed_scores(Outputs(logits, labels), counts))
 
 
 @given(st.integers(0, 999), st.integers(2, 7), st.integers(1, 60))
@@ -40,6 +41,24 @@ def test_scores_equal_scikit_learns(seed, classes, size):
     gaps = np.bincount(np.minimum(confidence * 15, 14).astype(int), confidence - (guess == true))
     assert ours["ece"] == pytest.approx(np.abs(gaps).sum() / size, abs=1e-5)
     json.dumps(ours, allow_nan=False)
+
+
+@given(st.integers(0, 999), st.integers(2, 5), st.integers(2, 60))
+def test_rankings_and_specificity_equal_scikit_learns_also_with_ties(seed, classes, size):
+    rng = np.random.default_rng(seed)
+    rows = 3 * rng.normal(size=(size // 2 + 1, classes))
+    logits, true = torch.tensor(rows[rng.integers(len(rows), size=size)]), rng.integers(classes, size=size)
+    ours, chances = score(logits, torch.tensor(true), [50] * classes)["per_class"], logits.softmax(1).numpy()
+    for label in range(classes):
+        found = [ours[name][label] for name in ("auroc", "average_precision")]
+        if len(set(true == label)) == 1:
+            assert found == [None, None]
+            continue
+        expected = [
+            measure(true == label, chances[:, label]) for measure in (sk.roc_auc_score, sk.average_precision_score)
+        ]
+        assert found == pytest.approx(expected)
+        assert ours["specificity"][label] == pytest.approx(sk.recall_score(true != label, chances.argmax(1) != label))
 
 
 def test_a_class_with_no_images_is_undefined_not_zero():
@@ -67,17 +86,35 @@ def bayes(size=9000):
     return 1.5 * (1.5 * F.one_hot(labels) + torch.randn(size, 3)), labels
 
 
-@pytest.mark.parametrize("bias", [0, 0.5, 1])
+@pytest.mark.parametrize("bias", [-0.5, 0, 0.5, 1])
 def test_tau_undoes_as_much_prior_as_the_logits_hold(bias):
     logits, labels = bayes()
-    correction, _ = TauChooser().choose(logits + bias * log_prior(COUNTS), labels, COUNTS)
+    correction, _ = TauChooser().choose(Outputs(logits + bias * log_prior(COUNTS), labels), COUNTS)
     assert correction.tau == pytest.approx(bias, abs=0.11)
 
 
 def test_too_few_images_choose_nothing():
     logits, labels = bayes(30)
-    correction, _ = TauChooser(default=0.77).choose(logits[:-1], labels[:-1], COUNTS)
+    correction, _ = TauChooser(default=0.77).choose(Outputs(logits[:-1], labels[:-1]), COUNTS)
     assert (correction.tau, correction.source) == (0.77, "default")
+
+
+def test_with_ten_rare_images_luck_seldom_moves_tau():
+    labels, moved = torch.arange(3).repeat_interleave(torch.tensor([100, 30, 10])), 0
+    for _ in range(200):
+        logits = 1.5 * (1.5 * F.one_hot(labels) + torch.randn(len(labels), 3)) + log_prior(COUNTS)
+        moved += TauChooser(default=1).choose(Outputs(logits, labels), COUNTS).correction.tau != 1
+    assert moved <= 12
+
+
+def test_copies_are_no_more_evidence_than_their_original():
+    def tau(copies, grouped):
+        logits, labels = (each.repeat_interleave(copies, 0) for each in sample)
+        groups = np.arange(30).repeat(copies) if grouped else None
+        return TauChooser().choose(Outputs(logits + log_prior(COUNTS), labels, groups), COUNTS).correction.tau
+
+    sample = bayes(30)
+    assert tau(1, False) == tau(50, True) == 1 != tau(50, False)
 
 
 def test_the_temperature_restores_true_probabilities():

@@ -13,7 +13,6 @@ from product import succeed, tailfocus, train
 from scipy import stats
 
 from tailfocus.config.options import option_names
-from tailfocus.report.run_charts import recall_interval
 from tailfocus.runs import Run
 
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -33,6 +32,9 @@ def fake(digits_run):
         run.config_file.write_text(yaml.safe_dump(config))
         run.origin_file.write_text(json.dumps(json.loads(digits_run.origin_file.read_text()) | origin))
         run.metrics_file.write_text(json.dumps(metrics))
+        labels = np.arange(1000) % 10
+        predicted = np.where(np.arange(1000) < 1000 * test, labels, 9 - labels)
+        np.savez(run.predictions_file, labels=labels, predicted=predicted, predicted_adjusted=predicted)
         return run
 
     return make
@@ -56,14 +58,38 @@ def test_groups_are_ranked_by_validation_and_paired_by_seed(fake):
     fake("runs/other", 7, 0.4, gamma=2)
     rows, _ = compared()
     assert [row["settings"] for row in rows] == ["loss=focal loss.gamma=1", "loss=ce", "loss=focal loss.gamma=2"]
-    found = [
-        float(rows[0][f"test_adjusted_{key}"]) for key in ("balanced_accuracy_sd", "difference_low", "difference_high")
-    ]
-    assert found == pytest.approx([np.std(focal, ddof=1), *stats.ttest_rel(focal, ce[:3]).confidence_interval()])
+    assert float(rows[0]["test_adjusted_balanced_accuracy_sd"]) == pytest.approx(np.std(focal, ddof=1))
+    gap, low, high = (float(rows[0][f"test_adjusted_difference{end}"]) for end in ("", "_low", "_high"))
+    by_seed = stats.ttest_rel(focal, ce[:3]).confidence_interval()
+    assert gap == pytest.approx(np.mean(focal) - np.mean(ce[:3]))
+    assert (low, high) == pytest.approx(by_seed, abs=0.005)  # here the seeds differ far more than the images
     assert rows[2]["test_adjusted_difference"] == ""  # it shares no seed with the baseline
     assert "| loss=ce | 4 | 50.0 ± 0.0 | baseline | 71.2 ± 13.1 |" in Path("out/compare.md").read_text()
     assert compared("--baseline", "loss.gamma=1")[0][1]["baseline"] == "loss=focal loss.gamma=1"
     assert "no group has" in tailfocus("compare", "runs", "--baseline", "loss=vs").err
+
+
+@pytest.mark.parametrize(
+    ("tests", "seeds", "sentence"),
+    [
+        ((0.7, 0.6), 1, "The data shows a winner: loss=focal. Even against loss=ce it is +10.0 ["),
+        ((0.602, 0.6), 2, "The data shows no winner: loss=focal has the best validation score"),
+        ((0.5, 0.9), 1, "no winner: loss=focal has the best validation score, but against loss=ce it is -40.0"),
+    ],
+)
+def test_a_sentence_says_whether_there_is_a_winner_and_the_test_split_never_names_one(fake, tests, seeds, sentence):
+    for seed in range(seeds):
+        fake(f"runs/focal{seed}", seed, 0.6, tests[0])
+        fake(f"runs/ce{seed}", seed, 0.5, tests[1], **CE)
+    (focal, _), out = compared()
+    assert sentence in out
+    assert sentence in Path("out/compare.html").read_text()
+    assert float(focal["test_adjusted_difference_high"]) - float(focal["test_adjusted_difference_low"]) > 0.005
+    assert (
+        float(focal["test_adjusted_balanced_accuracy_low"])
+        < tests[0]
+        < float(focal["test_adjusted_balanced_accuracy_high"])
+    )
 
 
 def test_the_default_baseline_has_every_switch_off():
@@ -96,11 +122,6 @@ def test_compare_imports_no_torch(digits_run):
     outcome = succeed(sys.executable, "-X", "importtime", "-m", "tailfocus", "compare", digits_run.folder, "--out", ".")
     assert " matplotlib\n" in outcome.err
     assert " torch\n" not in outcome.err
-
-
-def test_recall_intervals_are_scipys():
-    ours = np.transpose(recall_interval(np.arange(6) / 5, np.full(6, 5)))
-    np.testing.assert_allclose(ours, [stats.binomtest(hits, 5).proportion_ci() for hits in range(6)], atol=1e-9)
 
 
 def run_with(classes):
@@ -138,5 +159,5 @@ def test_a_browser_shows_the_pages_with_class_names_as_text(tmp_path):
     for page, charts in ((run.report_file, 5), (tmp_path / "out/compare.html", 1)):
         dom = succeed(BROWSER, *flags.split(), *offline, page.as_uri()).out
         assert dom.count("<svg") == charts
-        assert "<script" not in re.sub(r'alt="[^"]*"', "", dom)
+        assert "<script" not in dom
         assert all(text in dom for text in (">$\\frac{$</text>", ">&lt;script&gt;", '>猫 &amp; "dog"</text>'))

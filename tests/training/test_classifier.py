@@ -12,8 +12,8 @@ from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger
 from sklearn import metrics as sk
 from torch import nn
-from torch.utils.data import DataLoader
-from torchmetrics.classification import MulticlassAUROC
+from torch.utils.data import DataLoader, TensorDataset
+from torchmetrics.classification import MulticlassAUROC, MulticlassF1Score
 from torchvision.transforms import v2
 
 from tailfocus import BadInput, Classifier, ImageData
@@ -140,6 +140,48 @@ def test_a_torchvision_transform_is_drawn_for_each_image(wrap):
     augmented, _ = module.augment_and_mix(image.expand(200, -1, -1, -1), torch.zeros(200))
     flipped = [each.equal(image[0].flip(2)) for each in augmented]
     assert 70 < sum(flipped) < 130
+
+
+def test_a_metric_with_a_number_for_each_class_is_logged_by_class():
+    (logged,) = trainer().test(classifier(metrics={"f": MulticlassF1Score(3, average=None)}), loader(), verbose=False)
+    assert [logged[f"test/f/{name}"] for name in CLASSES] == pytest.approx(
+        [logged[f"test/f1/{name}"] for name in CLASSES]
+    )
+
+
+def fitted_on(labels, criterion=None):
+    module = Classifier(network(), criterion or nn.CrossEntropyLoss(), CLASSES)
+    trainer().fit(module, DataLoader(TensorDataset(images_and_labels()[0], labels), 8))
+    return module.state_dict()
+
+
+def test_labels_may_be_a_column_of_any_type_or_soft():
+    _, labels = images_and_labels()
+    torch.testing.assert_close(fitted_on(labels[:, None].byte()), fitted_on(labels))
+    smoothed = fitted_on(labels, nn.CrossEntropyLoss(label_smoothing=0.3))
+    torch.testing.assert_close(fitted_on(nn.functional.one_hot(labels) * 0.7 + 0.1), smoothed)
+
+
+def test_an_optimiser_that_steps_several_times_logs_the_mean_loss():
+    fitted = trainer(max_epochs=1)
+    fitted.fit(classifier(optimizer=partial(torch.optim.LBFGS, lr=1e-9, tolerance_change=0, max_iter=5)), loader())
+    images, labels = images_and_labels()
+    expected = nn.functional.cross_entropy(network()(images / 255), labels).item()
+    assert fitted.callback_metrics["train/loss"].item() == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "loaders", "message"),
+    [
+        ({"metrics": {"accuracy": MulticlassAUROC(3)}}, loader(), "already called 'accuracy'"),
+        ({"train_counts": [5, 0, 1]}, loader(), "3 numbers above 0"),
+        ({}, [loader(), loader()], "one DataLoader at a time"),
+        ({}, DataLoader(TensorDataset(torch.rand(2, 3, 6, 6), torch.tensor([0, -100])), 2), "from 0 to 2"),
+    ],
+)
+def test_slips_are_named(arguments, loaders, message):
+    with pytest.raises(BadInput, match=message):
+        trainer().validate(classifier(**arguments), loaders)
 
 
 def test_a_network_of_another_width_is_refused():

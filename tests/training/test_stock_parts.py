@@ -1,5 +1,7 @@
 """torch's, torchvision's and Lightning's own parts, named by `_target_`."""
 
+import shlex
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +78,13 @@ def test_a_torchvision_classifier_trains_evaluates_and_predicts():
         (swap("optimizer", "torch.optim.AdamW", lr=-1), "optimizer: Invalid learning rate"),
         (swap("schedule", f"{SCHEDULERS}.StepLR"), "step_size"),
         (["+schedule.interval=epoch"], "must be step"),
+        (swap("schedule", f"{SCHEDULERS}.OneCycleLR", max_lr=1, epochs=3), "remove its epochs"),
+        (swap("optimizer", "torch.optim.LBFGS"), "LBFGS"),
+        (["optimizer._target_=torch.optim.Adam"], "'~optimizer' +optimizer._target_="),
+        (swap("augment", "torchvision.transforms.v2.Normalize", mean=[0.1], std=[0.7]), "normalise in the network"),
+        (["callbacks=early_stopping", "callbacks.early_stopping.monitor=val/nll"], "set mode=min"),
+        ([with_callbacks("pytorch_lightning.callbacks.ModelCheckpoint,monitor:val/score")], "set mode=max"),
+        ([with_callbacks("pytorch_lightning.callbacks.BatchSizeFinder")], "with a sweep"),
         ([*swap("schedule", f"{SCHEDULERS}.ReduceLROnPlateau"), "data.val_fraction=0"], "no validation data"),
         (swap("model", "own_parts.IgnoresNumClasses"), "gives [1000]"),
         (swap("model", "torchvision.models.shufflenet_v2_x0_5", num_classes=5), "gives [5]"),
@@ -92,16 +101,33 @@ def test_a_combination_with_no_meaning_is_refused(overrides, message):
 
 
 @pytest.mark.parametrize(
-    "augment",
+    ("overrides", "message"),
     [
-        swap("augment", "own_parts.Scaled", factor=255),
-        swap("augment", "torchvision.transforms.v2.Normalize", mean=[0.5], std=[0.5]),
+        (swap("augment", "own_parts.Scaled", factor=255), "floats from 0 to 1"),
+        (swap("augment", "torchvision.transforms.ToTensor"), "one float image"),
+        (["callbacks=early_stopping", "callbacks.early_stopping.monitor=val/loss"], "val/nll"),
+        ([with_callbacks("own_parts.KeepsAnArray")], "state_dict of KeepsAnArray"),
     ],
-    ids=["0 to 255", "normalised"],
+    ids=["0 to 255", "no tensors", "val/loss", "unloadable"],
 )
-def test_an_augmentation_that_leaves_the_range_is_refused_on_the_first_batch(augment):
-    (line,) = attempt("run", *augment).err.splitlines()
-    assert "floats from 0 to 1" in line
+def test_what_only_training_shows_is_refused_in_the_first_epoch(overrides, message):
+    (line,) = attempt("run", *overrides).err.splitlines()
+    assert message in line
+
+
+@pytest.mark.parametrize("override", ["schedule=none", "~schedule"])
+def test_without_a_schedule_the_rate_is_constant(override):
+    train("run", override, SPY)
+    assert Spy.rates == [0.2] * 16
+
+
+def test_the_hint_after_a_stop_is_a_command_that_works():
+    overrides = ["logger=csv", with_callbacks("pytorch_lightning.callbacks.LearningRateMonitor", "own_parts.Spy")]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Spy, "on_validation_end", lambda *_: signal.raise_signal(signal.SIGTERM))
+        hint = attempt("run", *overrides).err.splitlines()[-1]
+    assert hint.endswith("run --trust own_parts.Spy")
+    assert tailfocus(*shlex.split(hint.partition(": tailfocus ")[2])).status == 0
 
 
 def test_a_stock_scheduler_steps_each_epoch_or_each_step():
@@ -198,7 +224,7 @@ def test_clipping_by_value_is_by_value():
 
 @pytest.mark.parametrize("monitor", ["val/score", "val/nll", "val/recall/9"])
 def test_early_stopping_follows_any_score(monitor):
-    keys = [f"monitor={monitor}", "patience=2"]
+    keys = [f"monitor={monitor}", "patience=2", f"mode={'min' if monitor == 'val/nll' else 'max'}"]
     overrides = [f"callbacks.early_stopping.{each}" for each in keys] + ["+callbacks.early_stopping.min_delta=99"]
     assert len(train("run", "callbacks=[early_stopping,ema]", *overrides, "trainer.max_epochs=9").history()) == 3
 

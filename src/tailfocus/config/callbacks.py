@@ -3,9 +3,17 @@
 from pathlib import Path
 
 import pytorch_lightning as pl
-from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint, StochasticWeightAveraging, Timer
+from pytorch_lightning.callbacks import (
+    BatchSizeFinder,
+    EarlyStopping,
+    LearningRateFinder,
+    ModelCheckpoint,
+    StochasticWeightAveraging,
+    Timer,
+)
 
-from tailfocus.config.checks import NO_VALIDATION
+from tailfocus.callbacks import CheckMonitors
+from tailfocus.config.checks import check_monitor
 from tailfocus.config.instantiate import build
 from tailfocus.config.settings import Config
 from tailfocus.devices import device_type
@@ -33,7 +41,7 @@ def make_callbacks(config: Config, has_validation: bool, folder: Path | None = N
                 f"under data.folds every network uses its last epoch, so {type(callback).__name__} is refused"
             )
         _check(callback, has_validation)
-    return callbacks
+    return [CheckMonitors(), *callbacks] if callbacks else []
 
 
 def _check(callback: object, has_validation: bool) -> None:
@@ -42,9 +50,7 @@ def _check(callback: object, has_validation: bool) -> None:
         raise BadInput(f"{name} is not a pytorch_lightning.Callback")
     if isinstance(callback, StochasticWeightAveraging):
         raise BadInput(f"{name} takes over the schedule, and validates other weights than it keeps; use callbacks=ema")
-    if isinstance(callback, EarlyStopping | ModelCheckpoint):
-        monitor = callback.monitor or ""
-        if monitor.startswith("val/") and not has_validation:
-            raise BadInput(f"{name} follows {monitor}, but {NO_VALIDATION}")
-        if monitor.startswith("test"):
-            raise BadInput(f"{name} follows {monitor}, but the test split chooses nothing; follow val/score")
+    if isinstance(callback, BatchSizeFinder | LearningRateFinder):
+        raise BadInput(f"{name} would train inside the run and spoil it; search with a sweep")
+    if isinstance(callback, EarlyStopping | ModelCheckpoint) and callback.monitor:
+        check_monitor(name, callback.monitor, callback.mode, has_validation)

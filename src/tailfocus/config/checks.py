@@ -3,8 +3,9 @@
 from tailfocus.config.instantiate import check_type
 from tailfocus.config.settings import Config
 from tailfocus.errors import BadInput
+from tailfocus.metrics.names import is_built_in
 
-NO_VALIDATION = "there is no validation data during training; that needs data.val_fraction above 0, and no data.folds"
+LOWER_IS_BETTER = ("train/loss", "val/nll", "val/ece")
 
 
 def check_settings(config: Config) -> None:
@@ -20,7 +21,7 @@ def check_settings(config: Config) -> None:
         if not isinstance(config.get(group), dict):
             raise BadInput(f"{group} needs a _target_; choose an option with {group}=NAME")
     if config["loss"].get("reduction") == "none":
-        raise BadInput("loss.reduction=none gives no single number to train on; use mean, batchmean or sum")
+        raise BadInput("loss.reduction=none gives no single number to train on; use mean or sum")
     if config["model"].get("freeze") and not config["model"].get("pretrained"):
         raise BadInput("model.freeze=true would keep random weights for good; set model.pretrained=true")
     _check_trainer(config["trainer"])
@@ -28,6 +29,23 @@ def check_settings(config: Config) -> None:
         for key in ("max_time", "limit_val_batches", "val_check_interval"):
             if config["trainer"].get(key) is not None:
                 raise BadInput(f"trainer.{key} can't be set under data.folds, where each network is scored at its end")
+
+
+def check_monitor(who: str, monitor: str, mode: str, has_validation: bool) -> None:
+    """Refuse to follow a score that isn't there during training, or to follow one in the wrong direction."""
+    if monitor.startswith("test"):
+        raise BadInput(f"{who} follows {monitor}, but the test split chooses nothing; follow val/score")
+    if monitor.startswith("val/") and not has_validation:
+        raise BadInput(
+            f"{who} follows {monitor}, but there is no validation data during training; that needs "
+            "data.val_fraction above 0, and no data.folds"
+        )
+    is_ours = monitor in ("train/loss", "val/score") or is_built_in(monitor.removeprefix("val/"))
+    right_mode = "min" if monitor in LOWER_IS_BETTER else "max"
+    if is_ours and mode != right_mode:
+        raise BadInput(
+            f"{who} follows {monitor} with mode={mode}, so it would take worse for better; set mode={right_mode}"
+        )
 
 
 def _check_trainer(trainer: Config) -> None:

@@ -16,6 +16,7 @@ from tailfocus.config.settings import Config
 from tailfocus.errors import BadInput
 
 PLAIN_TYPES = {float: "a number", int: "a whole number", bool: "true or false", str: "text", type(None): "null"}
+REPLACEABLE = ("loss", "model", "optimizer", "schedule", "augment")
 LIBRARIES = {"torch", "torchvision", "timm", "pytorch_lightning", "lightning_fabric", "hydra", "omegaconf"}
 
 
@@ -58,8 +59,15 @@ def call(group: str, function: Callable[..., Any], arguments: Mapping[str, Any],
         return function(**{**wanted, **arguments})
     except (ValueError, TypeError) as error:
         if isinstance(error, BadInput) or _stayed_in_libraries(error):
-            raise BadInput(f"{group}: {error}") from error
+            raise BadInput(f"{group}: {error}{_hint(group, error)}") from error
         raise
+
+
+def _hint(group: str, error: Exception) -> str:
+    """Overriding only `_target_` leaves the keys of the class that was there before."""
+    if "unexpected keyword" not in str(error) or group not in REPLACEABLE:
+        return ""
+    return f"; to use another class without the option's keys, pass '~{group}' +{group}._target_=CLASS"
 
 
 def named_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:

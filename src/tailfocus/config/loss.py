@@ -35,6 +35,8 @@ def _check_stock_loss(loss: Any, config: Config) -> None:
     if loss not in stock.CLASSIFY_FROM_LOGITS:
         working = ", ".join(each.__name__ for each in stock.CLASSIFY_FROM_LOGITS)
         raise BadInput(f"loss: {loss.__name__} doesn't score logits against a class; of torch.nn, these do: {working}")
+    if config["loss"].get("reduction") == "batchmean":
+        raise BadInput(f"loss: {loss.__name__} has no reduction batchmean; use mean or sum")
     if loss is nn.MultiMarginLoss and config["mixing"]:
         raise BadInput("loss: MultiMarginLoss takes no mixed labels; set mixing=none")
 

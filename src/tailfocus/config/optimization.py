@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import pytorch_lightning as pl
 from torch import nn
-from torch.optim import Optimizer
+from torch.optim import LBFGS, Optimizer, SparseAdam
 from torch.optim.lr_scheduler import CyclicLR, ReduceLROnPlateau
 
 from tailfocus.callbacks import DropOnPlateau
 from tailfocus.classifier import MakeOptimizer, MakeScheduler
-from tailfocus.config.checks import NO_VALIDATION
+from tailfocus.config.checks import check_monitor
 from tailfocus.config.instantiate import build, call, locate, named_parameters
 from tailfocus.config.settings import Config
 from tailfocus.errors import BadInput
@@ -30,6 +30,8 @@ def make_optimization(config: Config, network: nn.Module, has_validation: bool) 
     """Lightning makes the optimiser only as `fit` starts, so it is tried out here: a slip then leaves no run behind."""
     make_optimizer = partial(_optimizer, config["optimizer"], network)
     trial_optimizer = make_optimizer(network.parameters())
+    if isinstance(trial_optimizer, LBFGS | SparseAdam):
+        raise BadInput(f"optimizer: {type(trial_optimizer).__name__} can't take dense, channels-last gradients")
     if not config["schedule"]:
         return Optimization(make_optimizer, None, [])
 
@@ -38,8 +40,7 @@ def make_optimization(config: Config, network: nn.Module, has_validation: bool) 
     if target.func is ReduceLROnPlateau:
         natural_monitor = "val/score" if arguments.get("mode") == "max" else "val/nll"
         monitor = arguments.pop("monitor", natural_monitor)
-        if monitor.startswith("val/") and not has_validation:
-            raise BadInput(f"schedule follows {monitor}, but {NO_VALIDATION}")
+        check_monitor("schedule", monitor, arguments.get("mode", "min"), has_validation)
         call("schedule", ReduceLROnPlateau, arguments, optimizer=trial_optimizer)
         return Optimization(make_optimizer, None, [DropOnPlateau(monitor, **arguments)])
 
@@ -47,6 +48,9 @@ def make_optimization(config: Config, network: nn.Module, has_validation: bool) 
     interval = arguments.pop("interval", "step" if counts_steps else "epoch")
     if interval not in ("step", "epoch") or (counts_steps and interval == "epoch"):
         raise BadInput(f"schedule.interval must be {'step' if counts_steps else 'step or epoch'}, not {interval!r}")
+
+    if "steps_per_epoch" in arguments or "epochs" in arguments:
+        raise BadInput("schedule is told the length of training; remove its epochs and steps_per_epoch")
 
     def make_scheduler(optimizer: Optimizer, total_steps: int) -> dict[str, Any]:
         scheduler = call("schedule", target.func, arguments, optimizer=optimizer, total_steps=total_steps)

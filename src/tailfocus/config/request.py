@@ -16,6 +16,7 @@ from tailfocus.config.settings import Config
 from tailfocus.errors import BadInput
 
 PROGRAM = "python train.py"
+OPTIONAL_GROUPS = ("schedule", "augment", "sampling", "mixing", "weighting", "callbacks", "logger")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ def request_from(node: DictConfig, hydra: Any, sweep: Path | None = None) -> Req
     """From a composed config `node`, and Hydra's own part of it."""
     _check_not_shadowed(hydra)
     config = resolved(node)
+    for group in OPTIONAL_GROUPS:  # `~schedule` removes its key
+        config.setdefault(group, None)
     typed: Any = OmegaConf.to_container(hydra.overrides.task)
     overrides = [each for each in typed if key_of(each) not in PLACEMENT]
     return Request(

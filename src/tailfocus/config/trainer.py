@@ -35,6 +35,8 @@ def make_trainer(
     node = {key: value for key, value in config["trainer"].items() if key not in ("callbacks", "logger")}
     defaults = {"default_root_dir": folder, "enable_model_summary": False}
     arguments = defaults | instantiate(node, _convert_="all") | hardware_arguments(config)
+    if arguments.get("deterministic"):
+        arguments["benchmark"] = False  # timing the kernels picks other ones from run to run
     if arguments["strategy"] == "auto" and _should_capture(config):
         arguments["strategy"] = CudaGraphStrategy()
 

@@ -61,8 +61,13 @@ class CapturedStep:
             torch.cuda.set_sync_debug_mode("default")
             torch.cuda.synchronize()
         gc.collect()  # freeing an earlier run's graph during the capture would spoil it
-        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-            self.step(*self.inputs)
+        usual_stream = torch.cuda.current_stream()
+        try:
+            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                self.step(*self.inputs)
+        except Exception:
+            torch.cuda.set_stream(usual_stream)  # torch stays on the other if ending the capture fails
+            raise
         return graph
 
 

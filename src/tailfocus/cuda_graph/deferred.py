@@ -38,7 +38,7 @@ class DeferredCalls:
         methods: list[tuple[object, str]] = [(self.module, "log"), (self.module, "log_dict")]
         for part in self.module.modules():
             if isinstance(part, Metric | MetricCollection):
-                methods += [(part, "update"), (part, "forward")]
+                methods += [(part, name) for name in ("update", "forward", "compute", "reset")]
         self.calls = []
         with ExitStack() as diversions:
             for owner, name in methods:

@@ -23,8 +23,9 @@ def obstacle(trainer: pl.Trainer) -> str | None:
         return f"the device is {device}"
     if not trainer.lightning_module.automatic_optimization:
         return "the module optimises by hand"
-    if is_overridden("optimizer_step", trainer.lightning_module):
-        return "the module has an optimizer_step of its own"
+    for hook in ("optimizer_step", "optimizer_zero_grad"):
+        if is_overridden(hook, trainer.lightning_module):
+            return f"the module has an {hook} of its own"
     if trainer.precision == "16-mixed":
         return "float16's loss scaling waits for the device"
     if trainer.accumulate_grad_batches != 1:

@@ -6,8 +6,8 @@ from typing import Any
 import pytorch_lightning as pl
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
-from torchmetrics import Metric, MetricCollection
 
+from tailfocus.cuda_graph import module_state
 from tailfocus.cuda_graph.captured_step import CapturedStep, NotReplayable
 from tailfocus.cuda_graph.deferred import DeferredCalls, current_values
 from tailfocus.cuda_graph.optimizers import ReplayedOptimizer, state_tensors
@@ -30,6 +30,7 @@ class Replay:
         self.optimizer = optimizer
         self.logging = DeferredCalls(module)
         self.output: Any = None
+        self.frozen_numbers: module_state.Numbers = {}
 
         tensors, nesting = tree_flatten(batch)
         if not all(isinstance(each, Tensor) and each.device == module.device for each in tensors):
@@ -38,11 +39,22 @@ class Replay:
         def step_on_tensors(*fixed: Tensor) -> None:
             with self.logging.recording():
                 self.output = step(tree_unflatten(fixed, nesting))
+            # From one run of the step to the next, so that a flag which the first one sets is no obstacle.
+            numbers = module_state.numbers(module)
+            if name := module_state.changed(self.frozen_numbers, numbers):
+                raise NotReplayable(f"it changes the Python number {name}")
+            self.frozen_numbers = numbers
 
-        with optimizer.ready_for_capture():
-            state = [*self._module_tensors(), *state_tensors(optimizer.optimizer)]
-            self.captured = CapturedStep(step_on_tensors, tensors, state)
-        self.frozen_layout = self._layout()
+        numbers_before = module_state.numbers(module)
+        try:
+            with optimizer.ready_for_capture():
+                state = [*module_state.tensors(module), *state_tensors(optimizer.optimizer)]
+                self.captured = CapturedStep(step_on_tensors, tensors, state)
+        except Exception:
+            module_state.restore(numbers_before)
+            raise
+        self.frozen_layout = module_state.layout(module)
+        self.frozen_own_numbers = module_state.own_numbers(module)
 
     def step(self, tensors: Sequence[Tensor]) -> Any:
         """Train on a batch's `tensors`, which must fit the captured step, and return what the step returns."""
@@ -53,22 +65,12 @@ class Replay:
             return self.output
         return current_values(self.output)
 
-    def module_changed(self) -> bool:
-        """Whether the graph trains something else than the module now would, as after a callback thaws a backbone."""
-        return self._layout() != self.frozen_layout
+    def is_out_of_date(self) -> bool:
+        """Whether the module has changed, as when a callback thaws a backbone. It takes too long for every step."""
+        if module_state.layout(self.module) != self.frozen_layout:
+            return True
+        return module_state.changed(self.frozen_numbers, module_state.numbers(self.module)) is not None
 
-    def _layout(self) -> list[object]:
-        """Where the tensors are, and the layers' Python numbers, such as `training` and a loss's `gamma`."""
-        layout: list[object] = [(tensor.data_ptr(), tensor.requires_grad) for tensor in self._module_tensors()]
-        for part in self.module.modules():
-            if part is not self.module and not isinstance(part, Metric | MetricCollection):
-                layout += [value for value in vars(part).values() if isinstance(value, int | float)]
-        return layout
-
-    def _module_tensors(self) -> list[Tensor]:
-        """Parameters, buffers, and tensors kept as plain attributes, such as a running sum of the loss."""
-        tensors = [*self.module.parameters(), *self.module.buffers()]
-        for part in self.module.modules():
-            if not isinstance(part, Metric):  # their updates are deferred
-                tensors += [value for value in vars(part).values() if isinstance(value, Tensor)]
-        return tensors
+    def own_number_that_changed(self) -> str | None:
+        """The part of that question that is quick to answer."""
+        return module_state.changed(self.frozen_own_numbers, module_state.own_numbers(self.module))

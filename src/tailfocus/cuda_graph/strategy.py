@@ -31,7 +31,7 @@ class CudaGraphStrategy(SingleDeviceStrategy):
     1. Use no Python value that changes between steps, such as `batch_idx`, `self.current_epoch` or a number from a
        generator of your own. Keep such a value in a tensor on the device, and change it in place from outside the step.
     2. Count on no effect in Python, such as appending to a list. `self.log`, updates of torchmetrics objects, the
-       returned value, and schedulers work as usual.
+       returned value, and schedulers work as usual. Gradients exist only inside the step.
 
     Where the strategy can tell that a replay would be wrong, it runs the step without a graph and says why, once.
     """
@@ -42,7 +42,7 @@ class CudaGraphStrategy(SingleDeviceStrategy):
         self._replay: Replay | None = None
         self._enabled = False  # whether this fit may use a graph
         self._takes_whole_step = False  # whether `training_step` is doing the backward pass and the optimiser's step
-        self._has_stepped = False
+        self._needs_ordinary_step = True  # in which the optimiser makes its state, before a capture
         self._has_seen_another_shape = False
         self._has_transfer_hooks = True
 
@@ -61,21 +61,25 @@ class CudaGraphStrategy(SingleDeviceStrategy):
     def on_train_start(self) -> None:
         """Runs after a checkpoint is restored, so the step is captured with the restored tensors."""
         self._enabled = True
-        self._has_stepped = False
+        self._needs_ordinary_step = not any(optimizer.state for optimizer in self.optimizers)
         self._has_seen_another_shape = False
         self._has_transfer_hooks = has_transfer_hooks(self._module.trainer)
         if reason := obstacle(self._module.trainer):
             self._give_up(reason)
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        if not self._enabled:
-            return
-        if self._module.trainer.accumulate_grad_batches != 1:  # a callback may turn it on at any epoch
+        """Look for what has changed since the capture."""
+        if self._enabled and self._module.trainer.accumulate_grad_batches != 1:  # a callback may turn it on
             self._give_up("gradients are accumulated")
-        elif self._replay and self._replay.optimizer.settings_changed():
+        elif self._replay is None:
+            return
+        elif self._replay.optimizer.settings_changed():
             self._give_up("a setting of the optimiser other than its rate changes during training")
-        elif self._replay and batch_idx == 0 and self._replay.module_changed():
-            self._give_up("a part of the module was changed, frozen or thawed during training")
+        elif batch_idx == 0 and self._replay.is_out_of_date():
+            self._replay = None  # it is captured anew, after an ordinary step
+            self._needs_ordinary_step = True
+        elif name := self._replay.own_number_that_changed():
+            self._give_up(f"the Python number {name} changes between steps")
 
     def batch_to_device(self, batch: Any, device: torch.device | None = None, dataloader_idx: int = 0) -> Any:
         """Lightning's hooks for this take a sixth of the host's time for a replayed step, even with nothing to do."""
@@ -88,10 +92,8 @@ class CudaGraphStrategy(SingleDeviceStrategy):
     # A graph does all of them at once, in `training_step`, so the others stand aside.
 
     def optimizer_step(self, optimizer: Optimizer, closure: Any, model: Any = None, **kwargs: Any) -> Any:
-        # The optimiser makes its state in its first step, which therefore is an ordinary one.
-        has_state = self._has_stepped or bool(optimizer.state)
-        self._has_stepped = True
-        if not (self._enabled and has_state):
+        if not self._enabled or self._needs_ordinary_step:
+            self._needs_ordinary_step = False
             return super().optimizer_step(optimizer, closure, model, **kwargs)
         closure._zero_grad_fn = closure._backward_fn = None
         self._takes_whole_step = True

@@ -1,5 +1,7 @@
 """Applying any augmentation to a batch, whether it is ours, torchvision's or the user's."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 
@@ -14,6 +16,8 @@ class BatchAugmentation(nn.Module):
 
     def __init__(self, augment: Augmentation) -> None:
         super().__init__()
+        if any(type(part).__name__ == "Normalize" for part in _parts(augment)):
+            raise BadInput("augment must keep floats from 0 to 1: it skips validation, so normalise in the network")
         self.augment = augment
         self.each_image = _is_from_torchvision(augment)
         self.is_checked = False
@@ -21,7 +25,12 @@ class BatchAugmentation(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if self.is_checked:
             return self._augmented(images)
-        augmented = self._augmented(images.clone())  # it may work in place
+        try:
+            augmented = self._augmented(images.clone())  # it may work in place
+        except (TypeError, ValueError) as error:
+            if not all(type(part).__module__.startswith(("torchvision.", "torch.")) for part in _parts(self.augment)):
+                raise  # the user's own code keeps its traceback
+            raise BadInput(f"augment must take one float image [C, H, W] from 0 to 1, but says: {error}") from error
         _check(images, augmented)
         self.is_checked = True
         return augmented
@@ -32,9 +41,16 @@ class BatchAugmentation(nn.Module):
         return self.augment(images)
 
 
+def _parts(augment: object) -> Iterator[object]:
+    """It, and all that it is composed of."""
+    yield augment
+    children = augment.children() if isinstance(augment, nn.Module) else ()
+    for child in (*children, *getattr(augment, "transforms", ())):
+        yield from _parts(child)
+
+
 def _is_from_torchvision(augment: Augmentation) -> bool:
-    parts = list(augment.modules()) if isinstance(augment, nn.Module) else [augment]
-    ancestors = [ancestor for part in parts for ancestor in type(part).__mro__]
+    ancestors = [ancestor for part in _parts(augment) for ancestor in type(part).__mro__]
     return any(ancestor.__module__.startswith("torchvision.") for ancestor in ancestors)
 
 

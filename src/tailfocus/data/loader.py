@@ -20,6 +20,12 @@ def to_float(images: Tensor) -> Tensor:
     return images / 255 if images.dtype == torch.uint8 else images
 
 
+def as_targets(labels: Tensor) -> Tensor:
+    """Labels [N] or [N, 1] of any type as int64 [N]. Soft targets [N, classes] stay as they are."""
+    is_soft = labels.ndim == 2 and labels.shape[1] > 1
+    return labels if is_soft else labels.flatten().long()
+
+
 def from_stored(images: Tensor) -> Tensor:
     """uint8 [N, H, W, C], as images are stored, to floats [N, C, H, W] from 0 to 1. They stay channels-last."""
     return to_float(images.permute(0, 3, 1, 2))

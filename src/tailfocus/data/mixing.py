@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from tailfocus.data.augment import check_share, random_boxes
+from tailfocus.errors import BadInput
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Mixing:
 
     def __call__(self, images: Tensor, labels: Tensor, num_classes: int) -> tuple[Tensor, Tensor]:
         """Images [2N, C, H, W] and labels [2N] in; mixed images [N, C, H, W] and soft targets [N, classes] out."""
+        if labels.ndim != 1:
+            raise BadInput("mixing takes class indices, not soft targets")
         half = math.ceil(len(images) / 2)
         own, partner = images[:half], images[-half:]
         own_label, partner_label = labels[:half, None], labels[-half:, None]

@@ -11,7 +11,7 @@ from pytorch_lightning.plugins import TorchCheckpointIO
 from tailfocus.callbacks.best_epoch import BestEpoch, Candidate
 from tailfocus.callbacks.finding import callback_of
 from tailfocus.callbacks.history import History
-from tailfocus.errors import note
+from tailfocus.errors import BadInput, note
 from tailfocus.runs import tensor_files
 from tailfocus.runs.folder import Run
 
@@ -55,6 +55,10 @@ class Checkpoints(Checkpoint):
 
     def on_save_checkpoint(self, trainer: pl.Trainer, module: pl.LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoint["finished"] = _is_last_epoch(trainer)
+        if trainer.current_epoch == 0:  # better now than when the run has to be resumed
+            for name, state in checkpoint.get("callbacks", {}).items():
+                if name != BestEpoch.__name__ and not tensor_files.is_plain(state):
+                    raise BadInput(f"the state_dict of {name} may hold only tensors and Python's plain values")
 
     def on_load_checkpoint(self, trainer: pl.Trainer, module: pl.LightningModule, checkpoint: dict[str, Any]) -> None:
         note(f"Resuming after epoch {checkpoint['epoch']}.")

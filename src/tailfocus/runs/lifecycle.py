@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tailfocus.config.composing import overridden
 from tailfocus.config.request import Request
 from tailfocus.config.settings import HARDWARE, Config
-from tailfocus.config.trust import check_trusted
+from tailfocus.config.trust import check_trusted, untrusted
 from tailfocus.errors import BadInput, note
 from tailfocus.runs import images
 from tailfocus.runs.folder import Run
@@ -24,16 +24,14 @@ class Completed(NamedTuple):
     is_first_rank: bool
 
 
-def complete(
-    run: Run, request: Request, expected: Config | None = None, resume_arguments: Sequence[str] = ()
-) -> Completed:
+def complete(run: Run, request: Request, expected: Config | None = None, overrides: Sequence[str] = ()) -> Completed:
     """Start the run, continue it, or find it finished.
 
     Args:
         run: The folder.
         request: What to train.
         expected: The settings that a started folder must hold, if not the request's.
-        resume_arguments: What `tailfocus resume` would have to be given after a stop.
+        overrides: Of `tailfocus resume`, to repeat in the hint after a stop.
     """
     try:
         if expected is None:
@@ -52,7 +50,8 @@ def complete(
         if request.sweep:
             note(f"Stopped. To continue, run the same command with hydra.sweep.dir={shlex.quote(str(request.sweep))}")
         elif run.started:
-            note(f"Stopped. To continue: tailfocus resume {shlex.join([str(run.folder), *resume_arguments])}")
+            trust = [word for target in untrusted(request.config) for word in ("--trust", target)]
+            note(f"Stopped. To continue: tailfocus resume {shlex.join([str(run.folder), *overrides, *trust])}")
         raise
     finally:
         run.remove_if_unused()
@@ -78,7 +77,4 @@ def resume(run: Run, overrides: Sequence[str], trust: Sequence[str]) -> Complete
     check_trusted(stored, trust)
     if origin.parent is not None:
         raise BadInput(f"this run was being made by another command; run that again: {origin.command}")
-    arguments = list(overrides)
-    for name in trust:
-        arguments += ["--trust", name]
-    return complete(run, Request(config, origin.command, origin.options), stored, arguments)
+    return complete(run, Request(config, origin.command, origin.options), stored, overrides)

@@ -75,4 +75,4 @@ def _deciding(command: str) -> list[str]:
 def _unread(key: str) -> str:
     if key == "ckpt_path":
         return "nothing reads ckpt_path; to continue a run, use: tailfocus resume RUN"
-    return f"nothing reads {key}; a key of your own belongs in conf/train.yaml, or in a ${{...}} that uses it"
+    return f"nothing reads {key}, as it is no key of conf/train.yaml; add it there if your own code does"

@@ -30,3 +30,14 @@ def load(path: Path) -> dict[str, Any]:
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError) as error:
         raise BadInput(f"{path} is damaged, or holds more than tensors and plain values") from error
     return migration.checkpoint(checkpoint)
+
+
+def is_plain(value: object) -> bool:
+    """Whether `load` would take it."""
+    buffer = io.BytesIO()
+    try:
+        torch.save(value, buffer)
+        torch.load(io.BytesIO(buffer.getvalue()), weights_only=True)
+    except (pickle.PickleError, AttributeError):
+        return False
+    return True

@@ -1,0 +1,3 @@
+# @package _global_
+# A constant rate.
+schedule: null
