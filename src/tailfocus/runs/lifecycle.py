@@ -9,10 +9,11 @@ from typing import NamedTuple
 from tailfocus.config.composing import overridden
 from tailfocus.config.request import Request
 from tailfocus.config.settings import HARDWARE, Config
-from tailfocus.config.trust import check_trusted
+from tailfocus.config.trust import check_trusted, untrusted
 from tailfocus.errors import BadInput, note
+from tailfocus.runs import images
 from tailfocus.runs.folder import Run
-from tailfocus.runs.ownership import check_belongs_to, settings_to_use
+from tailfocus.runs.ownership import check_belongs_to, check_same_data, settings_to_use
 from tailfocus.runs.signals import Stopped, stop_on_signals
 
 
@@ -23,16 +24,14 @@ class Completed(NamedTuple):
     is_first_rank: bool
 
 
-def complete(
-    run: Run, request: Request, expected: Config | None = None, resume_arguments: Sequence[str] = ()
-) -> Completed:
+def complete(run: Run, request: Request, expected: Config | None = None, overrides: Sequence[str] = ()) -> Completed:
     """Start the run, continue it, or find it finished.
 
     Args:
         run: The folder.
         request: What to train.
         expected: The settings that a started folder must hold, if not the request's.
-        resume_arguments: What `tailfocus resume` would have to be given after a stop.
+        overrides: Of `tailfocus resume`, to repeat in the hint after a stop.
     """
     try:
         if expected is None:
@@ -40,6 +39,7 @@ def complete(
             request = replace(request, config=expected)
         check_belongs_to(run, expected)
         if run.finished:
+            _say_that_nothing_is_trained(run, request)
             return Completed(run, is_first_rank=True)
 
         with stop_on_signals(), warnings.catch_warnings():  # libraries add filters as they load
@@ -50,22 +50,31 @@ def complete(
         if request.sweep:
             note(f"Stopped. To continue, run the same command with hydra.sweep.dir={shlex.quote(str(request.sweep))}")
         elif run.started:
-            note(f"Stopped. To continue: tailfocus resume {shlex.join([str(run.folder), *resume_arguments])}")
+            trust = [word for target in untrusted(request.config) for word in ("--trust", target)]
+            note(f"Stopped. To continue: tailfocus resume {shlex.join([str(run.folder), *overrides, *trust])}")
         raise
     finally:
         run.remove_if_unused()
+
+
+def _say_that_nothing_is_trained(run: Run, request: Request) -> None:
+    data = request.config["data"]
+    if images.is_missing(data):
+        note(f"Nothing was trained: {run.folder} is finished. Its data is gone, so it wasn't checked for changes.")
+        return
+    check_same_data(run, data, request.sweep)
+    note(f"Nothing was trained: {run.folder} is finished, with these settings and this data.")
 
 
 def resume(run: Run, overrides: Sequence[str], trust: Sequence[str]) -> Completed:
     """Continue `run` with its stored settings. `overrides` may change the hardware, or say where the data has moved."""
     stored = run.config()
     origin = run.origin()
-    if not run.finished:
-        check_trusted(stored, trust)
-        if origin.parent is not None:
-            raise BadInput(f"this run was being made by another command; run that again: {origin.command}")
     config = overridden(stored, overrides, allowed=(*HARDWARE, "data.root"))
-    arguments = list(overrides)
-    for name in trust:
-        arguments += ["--trust", name]
-    return complete(run, Request(config, origin.command, origin.options), stored, arguments)
+    if run.finished:
+        note(f"Nothing was trained: {run.folder} is finished.")
+        return Completed(run, is_first_rank=True)
+    check_trusted(stored, trust)
+    if origin.parent is not None:
+        raise BadInput(f"this run was being made by another command; run that again: {origin.command}")
+    return complete(run, Request(config, origin.command, origin.options), stored, overrides)
