@@ -30,7 +30,7 @@ def parser() -> argparse.ArgumentParser:
         command.add_argument("--raw", action="store_true", help="leave the prior correction and temperature off")
 
     resume = command_on_a_run("resume", "continue an unfinished run")
-    add_overrides(resume, "hardware settings, or data.root if the data has moved")
+    add_overrides(resume, "hardware settings, data.root if the data has moved, or logger.entity")
 
     evaluate = command_on_a_run("evaluate", "score a run on its test split, or on other data")
     add_overrides(evaluate, "such as data=folder data.root=DIR")

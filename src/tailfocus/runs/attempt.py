@@ -1,11 +1,9 @@
 """One attempt at a run: `training.train`, with the ranks, the lock, the loggers and the folder around it."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
-from uuid import uuid4
 
 import torch
 from pytorch_lightning.loggers import Logger
@@ -14,7 +12,7 @@ from pytorch_lightning.strategies import Strategy
 from tailfocus import atomic, training
 from tailfocus.config.checks import check_settings
 from tailfocus.config.data import load_data
-from tailfocus.config.loggers import make_loggers
+from tailfocus.config.loggers import make_loggers, new_run_id
 from tailfocus.config.request import Request
 from tailfocus.config.settings import Config
 from tailfocus.data.sets import Splits
@@ -71,7 +69,7 @@ def _new(request: Request) -> tuple[Splits, Origin]:
     splits, source_fingerprint = load_data(request.config["data"], request.sweep)
     origin = Origin(
         command=request.command,
-        id=os.environ.get("WANDB_RUN_ID") or uuid4().hex[:12],
+        id=new_run_id(request.sweep),
         options=request.options,
         source=source_fingerprint,
         splits=splits.fingerprint(),

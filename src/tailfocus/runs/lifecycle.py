@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tailfocus.config.composing import overridden
+from tailfocus.config.loggers import ENTITY_KEY, entity_overrides, with_users_say
 from tailfocus.config.request import Request
 from tailfocus.config.settings import HARDWARE, Config
 from tailfocus.config.trust import check_trusted, untrusted
@@ -37,6 +38,7 @@ def complete(run: Run, request: Request, expected: Config | None = None, overrid
         if expected is None:
             expected = settings_to_use(run, request)
             request = replace(request, config=expected)
+            overrides = entity_overrides(expected)
         check_belongs_to(run, expected)
         if run.finished:
             _say_that_nothing_is_trained(run, request)
@@ -70,7 +72,8 @@ def resume(run: Run, overrides: Sequence[str], trust: Sequence[str]) -> Complete
     """Continue `run` with its stored settings. `overrides` may change the hardware, or say where the data has moved."""
     stored = run.config()
     origin = run.origin()
-    config = overridden(stored, overrides, allowed=(*HARDWARE, "data.root"))
+    config = overridden(stored, overrides, allowed=(*HARDWARE, "data.root", ENTITY_KEY))
+    config = with_users_say(config, overrides)
     if run.finished:
         note(f"Nothing was trained: {run.folder} is finished.")
         return Completed(run, is_first_rank=True)
