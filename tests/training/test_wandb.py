@@ -12,6 +12,7 @@ from product import QUICK, ROOT, TRAIN, snapshot, succeed, train
 from wandb_server import KEY, wandb_server
 
 from tailfocus.metrics.names import class_keys, named_scores, within_wandb_limit
+from tailfocus.metrics.results import BLOCKS
 from tailfocus.metrics.scores import score
 from tailfocus.runs import Run, find_runs
 
@@ -114,11 +115,11 @@ def test_classes_that_differ_only_in_case_get_keys_that_differ_in_more():
     assert len({key.casefold() for key in class_keys(awkward)}) == len(awkward)
 
 
-@pytest.mark.parametrize(("count", "by_class"), [(500, {"precision", "recall", "f1", "support"}), (1000, {"recall"})])
+@pytest.mark.parametrize(("count", "by_class"), [(250, {"precision", "recall", "f1", "support"}), (1000, {"recall"})])
 def test_a_run_stays_well_under_wandbs_ten_thousand_keys(count, by_class):
     scores = score(torch.eye(count), torch.arange(count), [1] * count)
     named = named_scores(scores, [str(label) for label in range(count)])
-    row = {f"{block}/{name}": value for block in ("val", "test", "test_adjusted") for name, value in named.items()}
+    row = {f"{block}/{name}": value for block in BLOCKS for name, value in named.items()}
     sent = within_wandb_limit(row | {"val/mine/top2": 1})
     assert {key.split("/")[1] for key in sent if key.endswith("/7")} == by_class
     assert {"test/macro_f1", "val/mine/top2"} <= set(sent)

@@ -80,6 +80,22 @@ def test_a_resumed_run_is_one_history_with_every_epoch_once(server, first, secon
     assert_whole(server)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["offline", "online"])
+def test_a_cross_validated_run_that_stops_in_every_fit_is_one_history(server, mode):
+    command, fits = [*TRAIN, *ONE_RUN, STOP, "data.folds=2"], ["fold_0/", "fold_1/", ""]
+    for _ in fits:
+        stopped(*command, env=getattr(server, mode))
+    outcome = succeed(*command, env=getattr(server, mode))
+    if mode == "offline":
+        sync_as_printed(outcome, server)
+    (received,) = server.runs.values()
+    losses = [(key, row["epoch"]) for row in received.history for key in row if key.endswith("train/loss")]
+    assert losses == [(f"{fit}train/loss", epoch) for fit in fits for epoch in range(5)]
+    assert [row["score"] for row in received.history if "score" in row] == [Run("run").results().score]
+    assert received.summary["val/recall/7"] == Run("run").results().val.per_class.recall[7]
+
+
 @pytest.mark.parametrize("lines_received", [4, pytest.param(0, marks=pytest.mark.slow)])
 def test_the_line_printed_after_a_failed_upload_sends_the_rest(server, lines_received):
     server.history_limit = lines_received
@@ -142,7 +158,7 @@ def test_resume_logs_to_a_folders_entity_only_if_the_user_names_it(server, named
 def test_the_printed_way_to_resume_keeps_the_users_own_entity(server):
     outcome = stopped(*TRAIN, *ONE_RUN, STOP, "logger.entity=team", env=server.online)
     _, _, arguments = outcome.err.partition("To continue: tailfocus ")
-    succeed(*TAILFOCUS, *shlex.split(arguments), "--trust", "held.StopOnce", env=server.online)
+    succeed(*TAILFOCUS, *shlex.split(arguments), env=server.online)
     assert_whole(server)
 
 

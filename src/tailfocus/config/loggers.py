@@ -66,7 +66,7 @@ def with_users_say(stored: Config, overrides: Sequence[str]) -> Config:
 
 def entity_overrides(config: Config) -> list[str]:
     """What `tailfocus resume` must be told to go on logging to the entity that the user has just named."""
-    node = config["logger"] or {}
-    if node.get("_target_") == WANDB_TARGET and node.get("entity") and not node.get("entity_is_stored"):
+    node = config["logger"]
+    if isinstance(node, dict) and node.get("_target_") == WANDB_TARGET and node.get("entity"):
         return [f"{ENTITY_KEY}={node['entity']}"]
     return []

@@ -19,13 +19,12 @@ class Entry:
 
     row: dict[str, float]  # without any images or tables
     step: int | None  # Lightning's
-    wandb_step: int
 
 
 def place_of(row: Mapping[str, Any], step: int | None) -> tuple[Any, ...]:
     """What tells a row from the others of a run. Not its values: on a GPU a repeated epoch gives other ones."""
     numbers = numbers_of(row)
-    return step, numbers.get("fold"), numbers.get("epoch"), hash(frozenset(numbers))
+    return step, numbers.get("epoch"), hash(frozenset(numbers))
 
 
 def numbers_of(row: Mapping[str, Any]) -> dict[str, float]:
@@ -61,6 +60,23 @@ class Part:
         has_data = any(self.folder.glob("*.wandb"))
         is_synced = any(self.folder.glob("*.wandb.synced"))
         return has_data and not is_synced and (self.is_offline or self.is_unfinished)
+
+    @property
+    def first_step(self) -> int | None:
+        """How many rows the server had as this part began. None offline. `wandb.Run.step` says 0 after a resume too."""
+        for file in self.folder.glob("*.wandb.syncstate"):
+            with suppress(ValueError, KeyError):
+                return int(json.loads(file.read_bytes())["starting_step"])
+        return None
+
+    def lost_entries(self, successor: "Part") -> list[Entry] | None:
+        """What the `successor` of this unfinished part must log to take its place. None if there is no telling."""
+        if self.is_offline:
+            return self.entries()  # all of them, since its file may end anywhere
+        if self.first_step is None or successor.first_step is None:
+            return None
+        received = max(0, successor.first_step - self.first_step)
+        return self.entries()[received:]
 
     def begin(self) -> None:
         """Mark it as unfinished."""

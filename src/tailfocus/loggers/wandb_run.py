@@ -26,24 +26,18 @@ class WandbRun(WandbLogger):
         super().__init__(experiment=run, save_dir=folder)
         self.folder = folder
         self.part = Part(Path(run.dir).parent)
-        self.next_wandb_step = run.step
         self.earlier_places: set[tuple[Any, ...]] = set()
         self.part.begin()
 
     def take_over(self, earlier: Sequence[Part]) -> None:
         """Learn what the `earlier` parts have logged, and log again what W&B has lost of it."""
-        steps_at_server = self.next_wandb_step
         for part in earlier:
-            entries = part.entries()
-            self.earlier_places |= {place_of(entry.row, entry.step) for entry in entries}
+            self.earlier_places |= {place_of(entry.row, entry.step) for entry in part.entries()}
             if not (part.is_unfinished and part.is_unsent):
                 continue
-            if part.is_offline:
-                lost = entries  # there is no telling where its file ends
-            elif self.part.is_offline:
-                continue  # only the server knows what it lacks, so this is left to `wandb sync`
-            else:
-                lost = [entry for entry in entries if entry.wandb_step >= steps_at_server]
+            lost = part.lost_entries(successor=self.part)
+            if lost is None:  # it is left to `wandb sync`
+                continue
             for entry in lost:
                 self._log(entry.row, entry.step)
             part.retire()
@@ -56,8 +50,7 @@ class WandbRun(WandbLogger):
                 self._log(row, step)
 
     def _log(self, row: Mapping[str, float], step: int | None) -> None:
-        self.part.record(Entry(numbers_of(row), step, self.next_wandb_step))
-        self.next_wandb_step += 1
+        self.part.record(Entry(numbers_of(row), step))
         super().log_metrics(row, step)
 
     def log_tables(self, results: Results) -> None:

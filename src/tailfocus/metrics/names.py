@@ -7,8 +7,8 @@ from tailfocus.metrics.results import OVERALL, Scores
 
 PER_CLASS = ("precision", "recall", "f1", "support")
 MAX_LOGGED_CLASSES = 1000
-# W&B advises under 10,000 keys. Four measures of this many classes, in val, test and test_adjusted, are 6,000.
-MAX_CLASSES_WITH_ALL_MEASURES = 500
+# W&B advises under 10,000 keys. Four measures of this many classes, in all six blocks of scores, are 6,000.
+MAX_CLASSES_WITH_ALL_MEASURES = 250
 
 
 def named_scores(scores: Scores, classes: Sequence[str]) -> dict[str, float]:
@@ -42,7 +42,7 @@ def _percent_encoded(letter: str) -> str:
 
 
 def within_wandb_limit(row: Mapping[str, float]) -> dict[str, float]:
-    """A row with keys such as "val/f1/cat". Above 500 classes, recall is the only measure that stays by class."""
+    """A row with keys such as "val/f1/cat". Above 250 classes, recall is the only measure that stays by class."""
     measures = {key: _measure(key) for key in row}
     classes = {key.rpartition("/")[2] for key, measure in measures.items() if measure}
     if len(classes) <= MAX_CLASSES_WITH_ALL_MEASURES:
