@@ -23,6 +23,7 @@ LONG = "data=digits model.widths=[8] trainer.max_epochs=150"
 @pytest.fixture(scope="module")
 def container():
     name = succeed("buildah", "from", "--pull-never", os.environ["IMAGE"]).out.strip()
+    succeed("buildah", "config", "--volume", "-", name)  # at random, buildah prefers a VOLUME to what is mounted there
     yield name
     succeed("buildah", "rm", name)
 

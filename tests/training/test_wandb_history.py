@@ -191,20 +191,28 @@ def test_with_a_thousand_classes_the_server_gets_under_ten_thousand_keys(server)
     assert len(keys) < 3100
 
 
+def make_checkout():
+    succeed("git", "init")
+    succeed("git", "remote", "add", "origin", "/my-remote")
+    succeed("git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "--allow-empty", "-m", "test")
+
+
 @pytest.mark.slow
 def test_what_is_sent_besides_scores_is_what_the_docs_list(server):
+    make_checkout()
     succeed(*TRAIN, *ONE_RUN, env=server.online)
     (received,) = server.runs.values()
     files = {name for name in received.files if not name.startswith("media/table/")}
     assert files == {"config.yaml", "requirements.txt", "wandb-metadata.json", "wandb-summary.json"}
-    assert {"host", "program", "args", "root", "executable"} <= set(json.loads(received.files["wandb-metadata.json"]))
+    metadata = json.loads(received.files["wandb-metadata.json"])
+    assert {"host", "program", "args", "root", "executable"} <= set(metadata)
+    assert metadata["git"]["remote"] == "/my-remote"
 
 
 @pytest.mark.slow
 def test_the_documented_switches_leave_that_out(server):
     switches = dict(re.findall(r"`(WANDB_\w+)=(\w+)`", (ROOT / "docs/wandb.md").read_text()))
-    succeed("git", "init")
-    succeed("git", "remote", "add", "origin", "/my-remote")
+    make_checkout()
     succeed(*TRAIN, *ONE_RUN, env=server.online | switches)
     (received,) = server.runs.values()
     assert "requirements.txt" not in received.files
