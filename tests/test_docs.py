@@ -67,6 +67,13 @@ def test_the_examples_of_own_data_work_as_written(photos):
     assert len(found["labels"]) == len(Path("predicted.csv").read_text().splitlines()) - 1 == 86
 
 
+def test_the_example_of_folds_works_as_written(photos):
+    shutil.copytree(photos / "train", "photos")
+    overrides = shlex.split(blocks("scores.md", "sh")[0])[2:]
+    assert tailfocus("train", *overrides, "logger=none", "trainer.max_epochs=1", "data.size=8").status == 0
+    assert Run("runs/folds").results().val.per_class.support == [40, 20, 8]
+
+
 def test_the_examples_of_the_library_work_as_written():
     first, binary, numpy = (run_block(block) for block in blocks("losses.md", "python"))
     assert (first["logits"].grad.shape, binary["logits"].shape, numpy["dx"].shape) == ((8, 10), (8,), (2, 64))
@@ -85,7 +92,7 @@ def test_links_between_pages_hold():
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists(), f"{page.name}: {file}"
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower().replace("`", "")
+            assert not anchor or f"#-{anchor}\n" in target.read_text().lower().replace("`", "").replace(" ", "-")
 
 
 @pytest.mark.slow

@@ -46,7 +46,7 @@ def test_a_resumed_run_is_bit_for_bit_the_whole_one(stops, more):
 )
 def test_a_stop_between_training_and_scoring_trains_no_further(monkeypatch, overrides):
     with monkeypatch.context() as patch:
-        patch.setattr(training, "validate", lambda *_: exit(143))
+        patch.setattr(training, "choose_correction", lambda *_: exit(143))
         assert attempt("stopped", *overrides.split()).status == 143
     assert_same_run(train("stopped", *overrides.split()), train("whole", *overrides.split()))
 

@@ -104,7 +104,7 @@ def test_with_ten_rare_images_luck_seldom_moves_tau():
     for _ in range(200):
         logits = 1.5 * (1.5 * F.one_hot(labels) + torch.randn(len(labels), 3)) + log_prior(COUNTS)
         moved += TauChooser(default=1).choose(Outputs(logits, labels), COUNTS).correction.tau != 1
-    assert moved <= 12
+    assert moved <= 10
 
 
 def test_copies_are_no_more_evidence_than_their_original():
@@ -113,8 +113,12 @@ def test_copies_are_no_more_evidence_than_their_original():
         groups = np.arange(30).repeat(copies) if grouped else None
         return TauChooser().choose(Outputs(logits + log_prior(COUNTS), labels, groups), COUNTS).correction.tau
 
-    sample = bayes(30)
-    assert tau(1, False) == tau(50, True) == 1 != tau(50, False)
+    moved_by_copies = 0
+    for _ in range(10):
+        sample = bayes(30)
+        assert tau(1, False) == tau(50, True)
+        moved_by_copies += tau(50, False) != tau(1, False)
+    assert moved_by_copies >= 5
 
 
 def test_the_temperature_restores_true_probabilities():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch.nn.functional as F
 from scipy.optimize import minimize_scalar
+from scipy.special import stdtrit
 from torch import Tensor
 
 from tailfocus.errors import BadInput
@@ -19,7 +20,7 @@ from tailfocus.metrics.results import Correction
 from tailfocus.metrics.scores import in_blocks
 
 TAUS = [step / 10 for step in range(-9, 21)]  # below 0 they pull back a loss that has corrected too much
-CLEAR_GAIN = 1.645  # standard errors: luck alone gives so much one time in twenty
+UNSEEN_DISAGREEMENTS = 2.0  # twice what one comparison takes, since thirty values are tried
 MIN_PER_CLASS = 10  # validation images of every class, to choose tau and the epoch
 MIN_FOR_TEMPERATURE = 20  # validation images in all
 
@@ -78,7 +79,10 @@ class TauChooser:
 
 
 def _is_clear(sample: Sample, gains: np.ndarray) -> bool:
-    return bool(sample.means(gains).mean() > CLEAR_GAIN * math.sqrt(variance_of_gain(sample, gains)))
+    """Whether luck alone would give so large a gain less than one time in twenty. The smallest class sets the bar."""
+    standard_error = math.sqrt(variance_of_gain(sample, gains, UNSEEN_DISAGREEMENTS))
+    bar = stdtrit(max(sample.groups.min() - 1, 1), 0.95)  # Student's t
+    return bool(sample.means(gains).mean() > bar * standard_error)
 
 
 def calibrated(correction: Correction, logits: Tensor, labels: Tensor, train_counts: Sequence[int]) -> Correction:

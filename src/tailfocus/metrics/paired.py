@@ -49,8 +49,11 @@ def paired_difference(sample: Sample, gains: np.ndarray) -> Difference:
     return Difference(mean, max(-1.0, mean - float(reach)), min(1.0, mean + float(reach)), seeds)
 
 
-def variance_of_gain(sample: Sample, gains: np.ndarray, unseen: float = UNSEEN_DISAGREEMENTS) -> float:
-    """Of the gain in balanced accuracy that `gains` [N] add up to, over other draws of the images."""
+def variance_of_gain(sample: Sample, gains: np.ndarray, unseen: float) -> float:
+    """Of the gain in balanced accuracy that `gains` [N] add up to, over other draws of the images.
+
+    It counts `unseen` more groups as disagreeing, so that it isn't 0 where a few images happen to agree.
+    """
     classes = len(sample.classes)
     scatter = sample.scatter(gains)
     of_sums = scatter.across_classes * scatter.by_class + unseen / classes * sample.group_size**2
