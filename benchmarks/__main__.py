@@ -19,6 +19,7 @@ PARTS = {"losses": losses.main, "host": host.main} | {
         files.scale,
         files.predict,
         commands.after,
+        commands.scoring,
         commands.sweep,
     )
 }

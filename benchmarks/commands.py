@@ -4,10 +4,15 @@ import shutil
 import time
 
 import numpy as np
+import torch
 import yaml
 
 from benchmarks.measure import TAILFOCUS, TRAIN, heading, row, timed
-from tailfocus.data.sets import ImageSet
+from tailfocus.data.sets import ImageSet, Splits
+from tailfocus.metrics.correction import TauChooser
+from tailfocus.metrics.evaluation import choose_correction, evaluate
+from tailfocus.metrics.outputs import Outputs
+from tailfocus.report.answers import Answers
 from tailfocus.report.run_page import run_page
 from tailfocus.runs import Run
 
@@ -25,8 +30,10 @@ def after(options):
         for command in ("evaluate", f"rebalance --out new{classes}", "export --out a.onnx", "export --out a.pt2"):
             row(classes, f"`{command}`", timed(*TAILFOCUS, *command.split(), run.folder).seconds)
 
-        results, test, start = run.results(), ImageSet.of(images[12_000:], labels[12_000:]), time.perf_counter()
-        run_page("", "", results, run.history(), test, lambda rows, size=classes: rng.random((len(rows), size)))
+        test = ImageSet.of(images[12_000:], labels[12_000:])
+        answers = Answers(test, rng.integers(classes, size=len(test)), rng.random(len(test)), rng.random(len(test)))
+        results, start = run.results(), time.perf_counter()
+        run_page("", "", results, run.history(), Splits(results.classes, {"test": test}), {"test": answers})
         row(classes, "`report.html`", time.perf_counter() - start)
 
         config = run.config()
@@ -35,12 +42,24 @@ def after(options):
             copy.folder.mkdir(parents=True)
             copy.origin_file.hardlink_to(run.origin_file)
             copy.metrics_file.hardlink_to(run.metrics_file)
+            copy.predictions_file.hardlink_to(run.predictions_file)
             if run.summary_file.exists():
                 copy.summary_file.hardlink_to(run.summary_file)
             changes = {"seed": index % 5, "loss": config["loss"] | {"gamma": index // 5 / 10}}
             copy.config_file.write_text(yaml.safe_dump(config | changes))
         row(classes, "`compare`, 200 runs", timed(*TAILFOCUS, "compare", f"many{classes}", "--out", "out").seconds)
         shutil.rmtree(f"many{classes}")
+
+
+def scoring(options):
+    heading("Choosing the correction and scoring, with intervals", "Images in val and in test", "Classes", "Seconds")
+    for count, classes in ((10_000, 10), (100_000, 10), (1_000_000, 10), (10_000, 1000), (100_000, 1000)):
+        labels = torch.arange(count) % classes
+        outputs = Outputs(torch.randn(count, classes), labels, groups=np.arange(count) // 3)
+        counts, start = list(range(10, 10 + classes)), time.perf_counter()
+        correction, _ = choose_correction(outputs, counts, TauChooser())
+        evaluate(list(map(str, range(classes))), counts, correction, {"val": outputs, "test": outputs})
+        row(f"{count:,}", f"{classes:,}", time.perf_counter() - start)
 
 
 def sweep(options):

@@ -12,18 +12,18 @@ from benchmarks.measure import CLOCKED, TAILFOCUS, TRAIN, heading, row, timed
 from benchmarks.training import PEER
 
 
-def photos(root, count, size):
-    """JPEGs of smooth noise, about as heavy to decode as photographs. 500 are distinct; the rest are links to them."""
-    rng = np.random.default_rng(0)
+def photos(root, count, size, distinct=None):
+    """JPEGs of smooth noise, about as heavy to decode as photographs. Beyond `distinct` they are links."""
+    rng = np.random.default_rng(count)
     for label in range(10):
         Path(root, str(label)).mkdir(parents=True)
     for index in range(count):
         file = f"{root}/{index % 10}/{index}.jpg"
-        if index < 500:
+        if index < (distinct or count):
             coarse = rng.integers(256, size=(size[1] // 8, size[0] // 8, 3), dtype=np.uint8)
             Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC).save(file, quality=85)
         else:
-            os.link(f"{root}/{index % 10}/{index % 500}.jpg", file)
+            os.link(f"{root}/{index % 10}/{index % distinct}.jpg", file)
     return root
 
 
@@ -54,7 +54,7 @@ def predict(options):
     heading("`predict` on 10,000 JPEGs, whole process", "Files", "Ours (s)", "`DataLoader` loop (s)", "Speed-up")
     timed(*TRAIN, "data=folder", f"data.root={photos('few', 100, (96, 96))}", "debug=one_batch", "hydra.run.dir=model")
     for size in ((96, 96), (640, 480)):
-        root = photos(f"predict{size[0]}", 10_000, size)
+        root = photos(f"predict{size[0]}", 10_000, size, distinct=500)
         ours = timed(*TAILFOCUS, "predict", "model", root, "--out", "out.csv")
         peer = timed(sys.executable, "-m", "benchmarks.peer_predict", root)
         row(f"{size[0]} x {size[1]}", ours.seconds, peer.seconds, peer.seconds / ours.seconds)
