@@ -210,12 +210,10 @@ class Classifier(pl.LightningModule):
 
     def added_scores(self, outputs: Outputs) -> dict[str, float]:
         """What the metrics that you added make of `outputs`, as far as they are defined."""
-        added: dict[str, Any] = {
-            name: metric.clone().cpu() for name, metric in self.metrics.items() if name != "built_in"
-        }
-        if not added:
-            return {}
-        scores = MetricCollection(added, compute_groups=False)(outputs.logits, outputs.labels)
+        scores: dict[str, Any] = {}
+        for name, metric in self.metrics.items():
+            if name != "built_in":
+                scores |= MetricCollection({name: metric.clone().cpu()})(outputs.logits, outputs.labels)
         return {name: value for name, value in single_numbers(scores, self.classes).items() if math.isfinite(value)}
 
     def log_scores(self, split: str, scores: Mapping[str, float]) -> None:

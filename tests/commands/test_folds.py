@@ -2,15 +2,17 @@
 
 import csv
 import json
+import os
 import shutil
 import signal
+import socket
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from product import QUICK, assert_same_run, attempt, tailfocus, train, write_images
+from product import QUICK, TRAIN, assert_same_run, attempt, succeed, tailfocus, train, write_images
 from scipy import stats
 from sklearn import metrics as sk
 
@@ -236,3 +238,13 @@ def test_without_a_test_split_or_folds_the_validation_figures_are_called_too_hig
     assert "so they are too high" in outcome.out
     assert torch.load(Run("run").best_checkpoint)["epoch"] == 1
     assert tailfocus("rebalance", "run", "--out", "new").status == 0
+
+
+@pytest.mark.slow
+def test_two_ranks_score_every_image_once_with_the_networks_that_they_save(pool):
+    loopback = os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "MASTER_ADDR": "127.0.0.1"}
+    overrides = [*QUICK, *folder(pool), *SMALL, "data.folds=3", "trainer.devices=2", "hydra.run.dir=run"]
+    succeed(*TRAIN, *overrides, env=loopback)
+    results = Run("run").results()
+    assert np.add(results.val.per_class.support, results.test.per_class.support).tolist() == [40, 20, 12]
+    assert Predictor("run").evaluation().test.nll == pytest.approx(results.test.nll, rel=1e-5)

@@ -12,7 +12,8 @@ from product import ROOT, write_images
 from tailfocus.data.arrays import arrays
 from tailfocus.data.digits import digits
 from tailfocus.data.folder import folder
-from tailfocus.data.recorded import Record, Row, rows_of
+from tailfocus.data.recorded import Record
+from tailfocus.data.rows import Row, rows_of
 from tailfocus.data.sets import ImageSet, Splits, digest
 from tailfocus.data.split import Splitter
 from tailfocus.data.table import table

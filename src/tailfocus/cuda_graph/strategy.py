@@ -88,14 +88,22 @@ class CudaGraphStrategy(SingleDeviceStrategy):
             return batch
         return super().batch_to_device(batch, device, dataloader_idx)
 
-    # Lightning's step is `optimizer_step(closure)`, and the closure calls `training_step`, `zero_grad` and `backward`.
-    # A graph does all of them at once, in `training_step`, so the others stand aside.
+    # An ordinary step of Lightning's:        A replayed one:
+    #
+    #   optimizer_step(closure)                 optimizer_step(closure)
+    #       closure()                               closure()
+    #           training_step                           training_step: the graph of `_whole_step`, which does it all
+    #           zero_grad, backward                     (skipped)
+    #       clipping, optimizer.step                (skipped)
+    #
+    # Lightning still counts the step, moves the schedulers and calls the callbacks.
 
     def optimizer_step(self, optimizer: Optimizer, closure: Any, model: Any = None, **kwargs: Any) -> Any:
         if not self._enabled or self._needs_ordinary_step:
             self._needs_ordinary_step = False
             return super().optimizer_step(optimizer, closure, model, **kwargs)
-        closure._zero_grad_fn = closure._backward_fn = None
+        closure._zero_grad_fn = None
+        closure._backward_fn = None
         self._takes_whole_step = True
         try:
             return closure()

@@ -1,8 +1,10 @@
+"""Layers, each with its forward and its backward pass."""
+
 from abc import ABC, abstractmethod
 
 import numpy as np
 
-Pairs = list[tuple[np.ndarray, np.ndarray]]
+Pairs = list[tuple[np.ndarray, np.ndarray]]  # each parameter with its gradient
 
 
 class Layer(ABC):
@@ -11,11 +13,15 @@ class Layer(ABC):
     _input: np.ndarray | None = None
 
     def forward(self, x: np.ndarray, train: bool = True) -> np.ndarray:
+        """The output for a batch `x` [N, ...]. Without `train` no `backward` may follow."""
         self._input = None
         x = np.asarray(x)
-        x = x if x.dtype.kind == "f" else x.astype(np.float64)
+        if x.dtype.kind != "f":
+            x = x.astype(np.float64)
         y = self.output(x)
-        self._input, self._output_shape = x if train else None, y.shape
+        if train:
+            self._input = x
+            self._output_shape = y.shape
         return y
 
     def backward(self, dy: np.ndarray) -> tuple[np.ndarray, Pairs]:
@@ -24,14 +30,17 @@ class Layer(ABC):
             raise RuntimeError("backward needs a forward with train=True just before it")
         if np.shape(dy) != self._output_shape:
             raise ValueError(f"the gradient has shape {np.shape(dy)}, but the output had {self._output_shape}")
-        x, self._input = self._input, None
+        x = self._input
+        self._input = None
         return self.gradients(x, np.asarray(dy, x.dtype))
 
     @abstractmethod
-    def output(self, x: np.ndarray) -> np.ndarray: ...
+    def output(self, x: np.ndarray) -> np.ndarray:
+        """The layer's function."""
 
     @abstractmethod
-    def gradients(self, x: np.ndarray, dy: np.ndarray) -> tuple[np.ndarray, Pairs]: ...
+    def gradients(self, x: np.ndarray, dy: np.ndarray) -> tuple[np.ndarray, Pairs]:
+        """As `backward`, for the input `x` and the output's gradient `dy`."""
 
 
 class Linear(Layer):
@@ -43,7 +52,9 @@ class Linear(Layer):
     def __init__(self, input_dim: int, output_dim: int, rng: np.random.Generator | None = None) -> None:
         if min(input_dim, output_dim) < 1:
             raise ValueError(f"dimensions must be at least 1, not {input_dim} and {output_dim}")
-        self.W = (rng or np.random).normal(0, np.sqrt(2 / input_dim), (input_dim, output_dim)).astype(np.float32)
+        generator = rng or np.random
+        deviation = np.sqrt(2 / input_dim)
+        self.W = generator.normal(0, deviation, (input_dim, output_dim)).astype(np.float32)
         self.b = np.zeros((1, output_dim), np.float32)
 
     def output(self, x: np.ndarray) -> np.ndarray:

@@ -1,9 +1,13 @@
+"""Losses that give their value and their gradient at once."""
+
 from abc import ABC, abstractmethod
 
 import numpy as np
 
 
 class Loss(ABC):
+    """What a network's scores are trained on."""
+
     @abstractmethod
     def get_loss(self, scores: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
         """The mean loss over the batch, and its gradient with respect to `scores`."""
@@ -22,8 +26,10 @@ class SoftmaxCrossEntropyLoss(Loss):
         shifted = scores - scores.max(1, keepdims=True)
         grad = np.exp(shifted)
         # The rivals are summed apart from the label, so that a tiny loss or gradient keeps its digits.
-        own, grad[labelled] = grad[labelled], 0
+        own = grad[labelled]
+        grad[labelled] = 0
         rivals = grad.sum(1)
         grad[labelled] = -rivals
         grad /= (own + rivals)[:, None] * len(labels)
-        return float(np.mean(np.log1p(own - 1 + rivals) - shifted[labelled], dtype=np.float64)), grad
+        losses = np.log1p(own - 1 + rivals) - shifted[labelled]
+        return float(losses.mean(dtype=np.float64)), grad

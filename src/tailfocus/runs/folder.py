@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from tailfocus import atomic
 from tailfocus.config.settings import Config
-from tailfocus.data.recorded import Row, rows_of
+from tailfocus.data.rows import Row, rows_of
 from tailfocus.data.sets import FULL_WHITE, Splits
 from tailfocus.errors import BadInput, file_errors
 from tailfocus.metrics.results import Json, Results

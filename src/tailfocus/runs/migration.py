@@ -12,7 +12,7 @@ import numpy as np
 
 from tailfocus.config.options import options_with_target, shipped
 from tailfocus.config.settings import Config, nodes_with_targets
-from tailfocus.data.recorded import Row
+from tailfocus.data.rows import Row
 from tailfocus.data.sets import FULL_WHITE, Splits
 from tailfocus.metrics.results import Results
 
