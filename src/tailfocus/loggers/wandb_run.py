@@ -79,8 +79,8 @@ def start(
     group: str | None = None,
     mode: str | None = None,
     entity_is_stored: bool = False,
-) -> WandbRun | None:
-    """Start or continue the W&B run. None if W&B is disabled, or can't start at all.
+) -> WandbLogger | None:
+    """Start or continue the W&B run. None if W&B can't start at all.
 
     Args:
         folder: The run's.
@@ -92,10 +92,10 @@ def start(
         entity_is_stored: Whether `entity` comes from a run folder, which anyone may have written.
     """
     mode = _chosen_mode(mode)
-    if mode == "disabled":
-        return None
-
     with _harmless("start"):
+        if mode == "disabled":  # still a logger, so that the user's own calls to it work
+            return WandbLogger(experiment=wandb.init(mode="disabled", reinit="finish_previous"), save_dir=folder)
+
         users_settings = _users_settings()
         earlier = parts_of(folder)
 
