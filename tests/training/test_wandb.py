@@ -116,14 +116,14 @@ def test_classes_that_differ_only_in_case_get_keys_that_differ_in_more():
 
 
 @pytest.mark.parametrize(("count", "by_class"), [(250, {"precision", "recall", "f1", "support"}), (1000, {"recall"})])
-def test_a_run_stays_well_under_wandbs_ten_thousand_keys(count, by_class):
+def test_a_run_stays_under_wandbs_ten_thousand_keys(count, by_class):
     scores = score(torch.eye(count), torch.arange(count), [1] * count)
     named = named_scores(scores, [str(label) for label in range(count)])
     row = {f"{block}/{name}": value for block in BLOCKS for name, value in named.items()}
     sent = within_wandb_limit(row | {"val/mine/top2": 1})
     assert {key.split("/")[1] for key in sent if key.endswith("/7")} == by_class
     assert {"test/macro_f1", "val/mine/top2"} <= set(sent)
-    assert len(sent) < 6100
+    assert len(sent) < 10_000
 
 
 def test_tensorboard_gets_the_scores_of_every_epoch_and_the_results():

@@ -7,7 +7,7 @@ from tailfocus.metrics.results import OVERALL, Scores
 
 PER_CLASS = ("precision", "recall", "f1", "support")
 MAX_LOGGED_CLASSES = 1000
-# W&B advises under 10,000 keys. Four measures of this many classes, in all six blocks of scores, are 6,000.
+# W&B advises under 10,000 keys. Four measures of this many classes, in all eight blocks of scores, are 8,000.
 MAX_CLASSES_WITH_ALL_MEASURES = 250
 
 
