@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hypothesis import given
 from hypothesis import strategies as st
 from product import QUICK, TRAIN, assert_same_run, attempt, process, succeed, swap, tailfocus, train, write_images
@@ -187,6 +188,7 @@ def test_a_quoted_path_reaches_hydra_as_typed(path):
         ("data.include=[*.jpg, !é*]", ["*.jpg", "!é*"]),
         ("data.drop_classes=[Not sure,007,1.0]", ["Not sure", "007", "1.0"]),
         ("data.drop_classes=['a,b']", ["a,b"]),
+        ("data.drop_classes=[men's,café]", ["men's", "café"]),
         ("data.path_column=0", 0),
         ("data.label_column=007", "007"),
         ("data.label_column=[1,2]", [1, 2]),
@@ -194,6 +196,20 @@ def test_a_quoted_path_reaches_hydra_as_typed(path):
 )
 def test_patterns_lists_and_columns_reach_hydra_as_typed(override, value):
     assert OverridesParser.create().parse_override(quoted(override)).value() == value
+
+
+@pytest.mark.parametrize(
+    ("override", "values"),
+    [
+        (r"data.group_pattern=null,(p\d{1,3})_|$", [None, r"(p\d{1,3})_|$"]),
+        ("data.drop_classes=[café],[a b,c],[]", [["café"], ["a b", "c"], []]),
+        ("data.include=!*_1.png,*.jpg", ["!*_1.png", "*.jpg"]),
+        ("data.root=photos,café", ["photos", "café"]),
+    ],
+)
+def test_they_can_be_swept(override, values):
+    parsed = OverridesParser.create().parse_override(quoted(override))
+    assert list(parsed.sweep_iterator(transformer=Override._convert_value)) == values
 
 
 def test_job_names_are_readable_and_distinct():

@@ -69,7 +69,7 @@ def load_data(data: Config, sweep: Path | None = None) -> LoadedData:
         raise BadInput("no image would be scored; set data.folds=5, or data.test_fraction above 0")
     for sentence in splits.notes:
         note(sentence)
-    return LoadedData(splits, source.fingerprint())
+    return LoadedData(splits, source.fingerprint(with_groups=True))
 
 
 @lru_cache(maxsize=1)

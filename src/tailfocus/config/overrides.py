@@ -14,6 +14,7 @@ LIST_KEYS = ("data.include", "data.drop_classes")
 # And theirs may also be numbers, which name the columns of a file with no header.
 COLUMN_KEYS = ("data.path_column", "data.label_column", "data.split_column", "data.group_column")
 PLACEMENT = ("sweep", "launcher", "folder", "logger.name", "logger.group")  # no part of reproducing one run
+PLAIN = re.compile(r"[\w./ +*-]+|'.*'", re.ASCII)  # what Hydra reads as it is
 LONGEST_NAME = 100
 
 
@@ -29,26 +30,47 @@ def quoted(override: str) -> str:
     Unless they are quoted, Hydra's grammar rejects accents and brackets, and reads a folder named 007 as 7.
     """
     key, _, value = override.partition("=")
-    if key not in (*TEXT_KEYS, *LIST_KEYS, *COLUMN_KEYS) or value in ("", "null", "[]") or "${" in value:
+    if key not in (*TEXT_KEYS, *LIST_KEYS, *COLUMN_KEYS) or value in ("", "null", "[]"):
+        return override
+    is_hydras_own_syntax = value.startswith(("'", '"', "['", '["', "choice(")) or "${" in value
+    if is_hydras_own_syntax:
         return override
 
-    is_list = key not in TEXT_KEYS and re.fullmatch(r"\[[^\[\]'\"]*\]", value)
-    if is_list:  # data.drop_classes=[Not sure, é] -> data.drop_classes=['Not sure','é']
-        items = [_quoted_value(key, item.strip()) for item in value[1:-1].split(",")]
-        return f"{key}=[{','.join(items)}]"
+    may_be_a_sweep = key.startswith("data.") and not os.path.exists(value)
+    alternatives = _between_commas(value) if may_be_a_sweep else [value]
+    if len(alternatives) == 1:
+        return f"{key}={_quoted_value(key, value)}"
+    # data.root=photos,café -> data.root=photos,'café'
+    parts = [each if PLAIN.fullmatch(each) else _quoted_value(key, each) for each in alternatives]
+    return f"{key}={','.join(parts)}"
 
-    is_quoted = value.startswith(("'", '"')) or (key not in TEXT_KEYS and value.startswith(("['", '["')))
-    may_be_swept = key.startswith("data.") and key != "data.group_pattern"
-    is_sweep = may_be_swept and "," in value and not os.path.exists(value)
-    if is_quoted or is_sweep:
-        return override
-    return f"{key}={_quoted_value(key, os.path.expanduser(value))}"
+
+def _between_commas(value: str) -> list[str]:
+    """a,[b,c],d{1,2} -> a   [b,c]   d{1,2}"""
+    parts = [""]
+    depth = 0
+    for letter in value:
+        depth += (letter in "([{") - (letter in ")]}")
+        if letter == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += letter
+    return parts
 
 
 def _quoted_value(key: str, value: str) -> str:
-    if key in COLUMN_KEYS and re.fullmatch(r"0|[1-9][0-9]*", value):
-        return value
-    return f"'{_escaped(value)}'"
+    """[Not sure, é] -> ['Not sure','é'], where the key takes a list."""
+    is_list = key not in TEXT_KEYS and re.fullmatch(r"\[[^\[\]]*\]", value)
+    if is_list:
+        items = [_quoted_item(key, item.strip()) for item in value[1:-1].split(",") if item]
+        return f"[{','.join(items)}]"
+    return _quoted_item(key, os.path.expanduser(value))
+
+
+def _quoted_item(key: str, text: str) -> str:
+    if key in COLUMN_KEYS and re.fullmatch(r"0|[1-9][0-9]*", text):
+        return text
+    return f"'{_escaped(text)}'"
 
 
 def _escaped(text: str) -> str:

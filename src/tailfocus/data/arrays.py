@@ -9,9 +9,9 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from tailfocus.data.files import SPLITS
+from tailfocus.data.files import SPLITS, number_groups
 from tailfocus.data.images import check_white, scaled, white_for
-from tailfocus.data.labels import class_name, merge_spellings
+from tailfocus.data.labels import class_name, group_name, merge_spellings
 from tailfocus.data.sets import FULL_WHITE, ImageSet, Splits, listed
 from tailfocus.errors import BadInput, file_errors
 
@@ -198,9 +198,10 @@ def _number_classes(
 
 
 def _number_groups(content: Mapping[str, np.ndarray], keys: dict[str, dict[str, str]]) -> dict[str, np.ndarray]:
-    """Each split's group numbers, which mean the same in all splits."""
+    """Each split's group numbers, which mean the same in all splits. An image without an id is a group of its own."""
     ids = {split: content[roles["groups"]].astype(str).ravel() for split, roles in keys.items() if "groups" in roles}
-    if not ids:
+    numbers = number_groups([group_name(typed) for each in ids.values() for typed in each.tolist()])
+    if numbers is None:
         return {}
-    known = np.unique(np.concatenate(list(ids.values())))
-    return {split: np.searchsorted(known, each) for split, each in ids.items()}
+    ends = np.cumsum([len(each) for each in ids.values()])
+    return dict(zip(ids, np.split(numbers, ends[:-1]), strict=True))

@@ -17,6 +17,7 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from tailfocus import atomic
+from tailfocus.data.cache_folder import cache_folder
 from tailfocus.data.images import NOT_DEEP, FileFacts, decode_all, try_inspect
 from tailfocus.data.parallel import map_chunks
 from tailfocus.data.sets import digest_of_bytes
@@ -43,15 +44,10 @@ class Decoded(NamedTuple):
     failures: dict[str, str]
 
 
-def folder() -> Path:
-    """Where the cache is. It can be deleted at any time."""
-    return Path(os.environ.get("TAILFOCUS_CACHE") or Path.home() / ".cache" / "tailfocus")
-
-
 @contextmanager
 def locked(name: str) -> Iterator[Path]:
     """The path of the cache's file `name`, for this process alone."""
-    file = folder() / f"v{VERSION}-{name}"
+    file = cache_folder() / f"v{VERSION}-{name}"
     with file_errors("use the cache folder (TAILFOCUS_CACHE names another)", file.parent):
         file.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(file.with_suffix(".lock")):

@@ -7,7 +7,13 @@ import numpy as np
 
 from tailfocus.data import cache
 from tailfocus.data.images import NOT_DEEP, FileFacts, check_white, white_for
-from tailfocus.data.labels import ClassNames, class_name, dropped_names, merge_spellings, notes_on_dropped
+from tailfocus.data.labels import (
+    ClassNames,
+    dropped_names,
+    merge_spellings,
+    notes_on_dropped,
+    plain_spelling,
+)
 from tailfocus.data.sets import FULL_WHITE, Files, ImageSet, Splits, check_class_count, listed
 from tailfocus.errors import BadInput
 
@@ -59,7 +65,7 @@ def load_files(
 
     dropped = dropped_names(drop_classes)
     listed_count = len(entries)
-    entries = [entry for entry in entries if class_name(class_of[entry.label]) not in dropped]
+    entries = [entry for entry in entries if plain_spelling(entry.label) not in dropped]
     notes += notes_on_dropped(dropped, listed_count - len(entries))
     if not entries:
         raise BadInput(f"data.drop_classes leaves none of the images of {root}")

@@ -63,4 +63,8 @@ def _matches(parts: Sequence[ImageSet], pattern: str) -> np.ndarray | None:
             f"data.group_pattern={pattern} doesn't match {len(missed):,} of {len(paths):,} paths: {listed(missed)}. "
             "Mend it, or end it with |$ to let each of those be a group of its own"
         )
-    return number_groups([match[1] for match in matches if match])
+    # Of alternatives such as (a\d+)|(b\d+), only the one that matched has captured anything.
+    names = [next(filter(None, match.groups()), None) for match in matches if match]
+    if not any(names):
+        raise BadInput(f"data.group_pattern={pattern} finds no group's name in any path, such as {paths[0]}")
+    return number_groups(names)

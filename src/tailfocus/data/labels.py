@@ -18,11 +18,24 @@ def class_name(typed: str) -> str:
     return unicodedata.normalize("NFC", typed)  # macOS spells accents apart from their letters
 
 
+def plain_spelling(label: str) -> str:
+    """What all spellings of one label have in common: "cat " -> "cat", and "1.0" -> "1"."""
+    plain = class_name(label).strip()
+    whole = WHOLE_AS_DECIMAL.fullmatch(plain)
+    return whole[1] if whole else plain
+
+
+def group_name(typed: str) -> str | None:
+    """One spelling for an id, since a patient who is taken for two leaks. None for such as "" or "n/a"."""
+    name = plain_spelling(unicodedata.normalize("NFKC", typed).casefold())
+    return None if not name or name in NO_LABEL else name
+
+
 def dropped_names(drop_classes: ClassNames) -> set[str]:
-    """The names in `data.drop_classes`."""
+    """The names in `data.drop_classes`, in their plain spelling."""
     if isinstance(drop_classes, str) or not isinstance(drop_classes, Sequence | None):
         raise BadInput(f"data.drop_classes must be a list, as in data.drop_classes=[{drop_classes}]")
-    return {class_name(str(name)) for name in drop_classes or ()}
+    return {plain_spelling(str(name)) for name in drop_classes or ()}
 
 
 def notes_on_dropped(names: Collection[str], images: int) -> list[str]:
@@ -35,10 +48,7 @@ def merge_spellings(labels: Collection[str]) -> tuple[dict[str, str], list[str]]
     """The class of each label, and notes. "cat " joins "cat" and "1.0" joins "1"; a lone spelling stays as typed."""
     spellings = defaultdict(list)
     for label in sorted(labels):
-        plain = label.strip()
-        if whole := WHOLE_AS_DECIMAL.fullmatch(plain):
-            plain = whole[1]
-        spellings[plain].append(label)
+        spellings[plain_spelling(label)].append(label)
 
     class_of = {label: label for label in labels}
     merged = []

@@ -195,9 +195,13 @@ class Splits:
         """The same data with more notes."""
         return replace(self, notes=(*self.notes, *notes))
 
-    def fingerprint(self) -> str:
-        """Changes with any image, label, class name or order; not with where the files are."""
+    def fingerprint(self, with_groups: bool = False) -> str:
+        """Changes with any image, label, class name, order or fold, and if asked any group; not with the paths."""
         total = hashlib.sha1(ascii(self.classes).encode())
         for name, part in sorted(self.sets.items()):
             total.update(name.encode() + part.labels.tobytes() + part.digests.tobytes())
+            if part.folds is not None:
+                total.update(part.folds.tobytes())
+            if with_groups and part.groups is not None:
+                total.update(part.groups.tobytes())
         return total.hexdigest()[:16]

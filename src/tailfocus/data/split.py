@@ -7,7 +7,7 @@ import numpy as np
 
 from tailfocus.data.dealing import deal_folds, hold_out, lots
 from tailfocus.data.groups import check_pattern, with_groups
-from tailfocus.data.labels import ClassNames, class_name, dropped_names, notes_on_dropped
+from tailfocus.data.labels import ClassNames, dropped_names, notes_on_dropped, plain_spelling
 from tailfocus.data.sets import ImageSet, Splits, listed
 from tailfocus.data.twins import with_twins
 from tailfocus.data.weaknesses import find_weaknesses
@@ -180,7 +180,7 @@ def without_classes(source: Splits, names: ClassNames) -> Splits:
     dropped = dropped_names(names)
     if not dropped:
         return source
-    classes = [class_name(name) for name in source.classes]
+    classes = [plain_spelling(name) for name in source.classes]
     unknown = sorted(dropped - set(classes))
     if unknown:
         raise BadInput(f"data.drop_classes names {listed(unknown)}, but the classes are {listed(source.classes)}")

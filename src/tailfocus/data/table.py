@@ -2,14 +2,13 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from tailfocus.data.files import SPLITS, Entry, load_files
-from tailfocus.data.labels import NO_LABEL, WHOLE_AS_DECIMAL, ClassNames, class_name
+from tailfocus.data.labels import ClassNames, class_name, group_name
 from tailfocus.data.listing import Filter, Include
 from tailfocus.data.locating import locate
 from tailfocus.data.sets import Splits, listed
@@ -159,16 +158,7 @@ def _entry(sheet: Sheet, row: Row, columns: Columns) -> Entry:
         raise sheet.refusal(row, "a path, label or group spans lines; look for a stray quote")
     if split.lower() not in SPLITS:
         raise sheet.refusal(row, f"the split must be train, val or test, not {split!r}")
-    return Entry(path, class_name(label), SPLITS[split.lower()], _group_name(group))
-
-
-def _group_name(cell: str) -> str | None:
-    """One spelling for an id, since a patient who is taken for two leaks. None for a cell such as "" or "n/a"."""
-    name = unicodedata.normalize("NFKC", cell).casefold()
-    if not name or name in NO_LABEL:
-        return None
-    whole = WHOLE_AS_DECIMAL.fullmatch(name)
-    return whole[1] if whole else name
+    return Entry(path, class_name(label), SPLITS[split.lower()], group_name(group))
 
 
 def _label(sheet: Sheet, row: Row, positions: list[int]) -> str:
@@ -187,7 +177,7 @@ def _label(sheet: Sheet, row: Row, positions: list[int]) -> str:
 def _notes_on_groups(sheet: Sheet, columns: Columns) -> list[str]:
     """Rows without a group; or, if no group column is named, a hint at each column that looks like one."""
     if columns.group is not None:
-        blank = sum(_group_name(cell) is None for cell in sheet.column(columns.group))
+        blank = sum(group_name(cell) is None for cell in sheet.column(columns.group))
         if blank:
             return [f"Rows with no {sheet.header[columns.group]!r} ({blank:,}) each count as a group of their own."]
         return []
