@@ -105,13 +105,22 @@ def test_a_file_is_replaced_only_if_the_command_wrote_it_or_with_force(photos_ru
     Path("model.pt2").write_text("mine")
     predict = ["predict", photos_run.folder, photos / "test", "--out", "labels.csv"]
     evaluate = ["evaluate", photos_run.folder, "--out", "metrics.json"]
+    Path("compare.md").write_text("mine")
     before = snapshot(".")
-    for command in (predict, evaluate, ["export", photos_run.folder, "--out", "model.pt2"]):
+    others = ["export", photos_run.folder, "--out", "model.pt2"], ["compare", photos_run.folder, "--out", "."]
+    for command in (predict, evaluate, *others):
         assert "--force" in tailfocus(*command).err
     assert snapshot(".") == before
     for command in (predict, evaluate):
         assert [tailfocus(*command, "--force").status, tailfocus(*command).status] == [0, 0]
     Path("labels.csv").write_text(Path("labels.csv").read_text().replace(",red,", ",mended,", 1))
+    assert "--force" in tailfocus(*predict).err
+
+
+def test_predictions_that_a_run_has_trained_on_are_its_labels(photos_run, photos):
+    predict = ["predict", photos_run.folder, photos / "train", "--out", "guessed.csv"]
+    assert tailfocus(*predict).status == 0
+    train("run", "data=csv", "data.root=guessed.csv", "data.size=8")
     assert "--force" in tailfocus(*predict).err
 
 

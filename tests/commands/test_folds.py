@@ -248,3 +248,68 @@ def test_two_ranks_score_every_image_once_with_the_networks_that_they_save(pool)
     results = Run("run").results()
     assert np.add(results.val.per_class.support, results.test.per_class.support).tolist() == [40, 20, 12]
     assert Predictor("run").evaluation().test.nll == pytest.approx(results.test.nll, rel=1e-5)
+
+
+def patients(count=20, shots=2, seed=0, name="labels.csv"):
+    rng, lines = np.random.default_rng(seed), []
+    for patient in range(count):
+        for shot in range(shots):
+            noise(rng).save(f"{seed}_{patient}_{shot}.png")
+            lines.append(f"{seed}_{patient}_{shot}.png,{patient % 2},p{patient}\n")
+    with Path(name).open("a") as file:
+        file.writelines(["path,label,patient\n", *lines])
+    return "data=csv", "data.root=labels.csv", "data.group_column=patient", *SMALL
+
+
+def test_new_images_of_training_patients_are_not_scored():
+    run = train("run", *patients())
+    patients(shots=1, seed=1)
+    tested = sum(run.results().test.per_class.support)
+    assert sum(Predictor(run).evaluation("data.root=labels.csv").test.per_class.support) == tested * 3 // 2
+    patients(shots=1, seed=2, name="only_new.csv")
+    assert any("Group-mates" in note for note in Predictor(run).evaluation("data.root=only_new.csv").notes)
+
+
+def test_mended_groups_are_changed_data():
+    overrides = patients()
+    train("run", *overrides)
+    Path("labels.csv").write_text(Path("labels.csv").read_text().replace(",p2\n", ",p0\n"))
+    assert "data has changed" in attempt("run", *overrides).err
+
+
+def test_runs_on_other_folds_are_never_paired():
+    overrides = [*patients(), "data.folds=3", "data.test_fraction=0"]
+    train("runs/grouped", *overrides)
+    train("runs/leaky", *overrides, "data.group_column=null")
+    out = tailfocus("compare", "runs").out
+    assert (out.count("fingerprint="), "The data shows" in out) == (2, False)
+
+
+def test_twins_are_left_out_though_one_of_the_runs_files_is_gone():
+    run = train("run", *patients(shots=1), "data.group_column=null")
+    for row in rows(run.split_file):
+        Path("other", row["label"]).mkdir(parents=True, exist_ok=True)
+        Image.open(row["image"]).save(Path("other", row["label"], Path(row["image"]).stem + ".jpg"), quality=95)
+    Path(next(row["image"] for row in rows(run.split_file) if row["split"] == "train")).unlink()
+    found = Predictor(run).evaluation(*folder("other"))
+    assert sum(found.test.per_class.support) == sum(run.results().test.per_class.support) + 1
+    assert any(note.startswith("1 of the run's images") for note in found.notes)
+
+
+def test_dropped_classes_stay_dropped_on_other_data(photos):
+    run = train("run", *folder(photos / "train"), *SMALL, "data.drop_classes=[red]")
+    assert Predictor(run).evaluation(*folder(photos / "test")).test.per_class.support == [6, 6]
+
+
+def test_each_alternative_of_a_pattern_names_a_group_and_one_that_names_none_is_refused(pool):
+    run = train("run", *folder(pool), *SMALL, r"data.group_pattern=(\d)\.png|(\d)\.jpg")
+    assert len({row["group"] for row in rows(run.split_file)}) == 10
+    assert "no group's name" in attempt("none", *folder(pool), r"data.group_pattern=(p\d+)_|$").err
+
+
+def test_the_ids_of_arrays_are_read_as_those_of_a_table():
+    images, labels = np.random.default_rng(0).integers(256, size=(2, 8, 16, 16), dtype=np.uint8), np.arange(8) % 2
+    ids = {"groups_train": np.arange(8), "groups_test": np.array([0, 1, 2, 30, np.nan, np.nan, np.nan, np.nan])}
+    np.savez("a.npz", x_train=images[0], y_train=labels, x_test=images[1], y_test=labels, **ids)
+    results = train("run", "data=arrays", "data.root=a.npz", "data.val_fraction=0", *SMALL).results()
+    assert (sum(results.test_unseen.per_class.support), results.test.per_class.groups) == (5, [4, 4])

@@ -67,6 +67,11 @@ def test_it_evaluates_to_its_own_scores_and_stays_as_it_is(prefix, moved):
     assert snapshot(run.folder) == before
 
 
+def test_a_split_of_a_users_files_is_said_to_predate_twins():
+    assert "split before copies" in succeeds("evaluate", copy("scans_finished").folder, SCANS).out
+    assert "Note" not in succeeds("evaluate", copy("finished").folder).out
+
+
 def test_it_predicts_its_stored_logits():
     run = copy("finished")
     Image.fromarray(digits().sets["test"].images()[0, ..., 0]).save("zero.png")

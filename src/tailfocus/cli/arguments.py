@@ -52,6 +52,7 @@ def parser() -> argparse.ArgumentParser:
     compare = commands.add_parser("compare", help="rank the runs below some folders")
     compare.add_argument("folders", nargs="+", type=Path, metavar="DIR")
     compare.add_argument("--out", type=Path, metavar="DIR", help="write compare.csv, compare.md and compare.html here")
+    compare.add_argument("--force", action="store_true", help="replace files that this command didn't write")
     compare.add_argument("--baseline", metavar="SETTINGS", help="such as loss=focal,loss.gamma=2; by default loss=ce")
     return top
 

@@ -3,19 +3,18 @@
 import json
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from tailfocus import atomic
-from tailfocus.cli.outputs import output
 from tailfocus.errors import BadInput, quiet_libraries
 from tailfocus.report import comparison_tables, terminal
 from tailfocus.report.comparison import compare_runs
 from tailfocus.runs import Run, find_runs
 from tailfocus.runs.csv_files import write_csv
+from tailfocus.runs.outputs import check_name, replacing
 from tailfocus.runs.signals import stop_on_signals
 
 PREDICTION_COLUMNS = ("path", "label", "confidence", "label_2", "confidence_2", "label_3", "confidence_3")
@@ -35,7 +34,9 @@ def evaluate(run: Path, overrides: list[str], trust: list[str], out: Path | None
     from tailfocus.predictor import Predictor
 
     predictor = Predictor(run, trust=trust)
-    with output(out, (".json",), predictor.run, force) if out else nullcontext():
+    if out:
+        check_name(out, (".json",), predictor.run)
+    with replacing([out] if out else [], force):
         evaluation = predictor.evaluation(*overrides)
         terminal.print_scores(evaluation)
         if out:
@@ -65,7 +66,8 @@ def predict(run: Path, paths: list[str], out: Path, raw: bool, trust: list[str],
         if not written:
             raise BadInput("none of the files could be read; nothing was written")
 
-    with output(out, (".csv",), predictor.run, force):
+    check_name(out, (".csv",), predictor.run)
+    with replacing([out], force):
         write_csv(out, rows())
     print(f"Wrote {written:,} predictions to {out}. {predictor.describe()}")
     if failed:
@@ -86,12 +88,13 @@ def export(run: Path, out: Path, raw: bool, trust: list[str], force: bool) -> No
     from tailfocus.predictor import Predictor
 
     predictor = Predictor(run, raw, trust, accelerator="cpu")
-    with output(out, (".onnx", ".pt2"), predictor.run, force), quiet_libraries():
+    check_name(out, (".onnx", ".pt2"), predictor.run)
+    with replacing([out], force), quiet_libraries():
         gap = predictor.export(out)
     print(f"Wrote {out}. {predictor.describe()} Its probabilities are within {gap:.0e} of the checkpoint's.")
 
 
-def compare(folders: list[Path], out: Path | None = None, baseline: str | None = None) -> None:
+def compare(folders: list[Path], out: Path | None = None, baseline: str | None = None, force: bool = False) -> None:
     """Rank the runs below the folders."""
     comparison = compare_runs(find_runs(folders), baseline)
     terminal.print_comparison(comparison)
@@ -100,10 +103,12 @@ def compare(folders: list[Path], out: Path | None = None, baseline: str | None =
     if out:
         from tailfocus.report.comparison_page import comparison_page
 
-        write_csv(out / "compare.csv", comparison_tables.csv_rows(comparison))
-        atomic.write(out / "compare.md", comparison_tables.markdown(comparison))
-        atomic.write(out / "compare.html", comparison_page(comparison))
-        print(f"Page: {out.absolute() / 'compare.html'}")
+        sheet, markdown, page = (out / f"compare.{suffix}" for suffix in ("csv", "md", "html"))
+        with replacing([sheet, markdown, page], force):
+            write_csv(sheet, comparison_tables.csv_rows(comparison))
+            atomic.write(markdown, comparison_tables.markdown(comparison))
+            atomic.write(page, comparison_page(comparison))
+        print(f"Page: {page.absolute()}")
 
 
 COMMANDS: list[Callable[..., None]] = [resume, evaluate, predict, rebalance, export, compare]

@@ -108,6 +108,6 @@ class SweepSummary(Callback):
 
         folder = Path(config.hydra.sweep.dir)
         try:
-            compare([folder], out=folder)
+            compare([folder], out=folder, force=True)
         except Exception as error:  # Hydra would turn it into a warning, and exit with 0
             sys.exit(describe(error))

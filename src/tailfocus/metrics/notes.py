@@ -1,7 +1,7 @@
 """What a reader should know before trusting the scores, as far as the scores themselves show it."""
 
 from tailfocus.errors import some
-from tailfocus.metrics.results import Evaluation
+from tailfocus.metrics.results import Evaluation, Scores
 
 GROUPS_TO_JUDGE = 20  # with fewer, a recall's interval can be over 40 points wide
 
@@ -13,17 +13,26 @@ def notes_on_scores(evaluation: Evaluation) -> list[str]:
 
 
 def _failure(evaluation: Evaluation) -> str | None:
-    per_class = evaluation.final.per_class
-    answered = [
-        name for name, precision in zip(evaluation.classes, per_class.precision, strict=True) if precision is not None
-    ]
-    present = sum(count > 0 for count in per_class.support)
-    if len(answered) > 1 or present < 2:
+    raw, *_ = evaluation.blocks().values()
+    only_answer = _only_answer(evaluation.final, evaluation.classes)
+    if only_answer is None:
         return None
+    if _only_answer(raw, evaluation.classes) is None:
+        return (
+            f"After the prior correction every image is labelled {only_answer!r}, though not before it. The network is "
+            "too unsure for it: train for longer, or set correction.tau=0."
+        )
     return (
-        f"Training failed: the network answers {answered[0]!r} for every image, so these scores and confidences mean "
+        f"Training failed: the network answers {only_answer!r} for every image, so these scores and confidences mean "
         "nothing. Look at the images and the loss curve, and try more epochs or another optimizer.lr."
     )
+
+
+def _only_answer(scores: Scores, classes: list[str]) -> str | None:
+    """The class that every image was taken for, though they are of several."""
+    answered = [classes[label] for label, each in enumerate(scores.per_class.precision) if each is not None]
+    classes_present = sum(count > 0 for count in scores.per_class.support)
+    return answered[0] if len(answered) == 1 and classes_present > 1 else None
 
 
 def _basis(evaluation: Evaluation) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from uuid import uuid4
 
 import torch
@@ -25,6 +26,7 @@ from tailfocus.runs import images
 from tailfocus.runs.finishing import finish
 from tailfocus.runs.folder import Origin, Refused, Run
 from tailfocus.runs.keeper import RunKeeper
+from tailfocus.runs.outputs import disown
 from tailfocus.runs.ownership import check_belongs_to, check_same_data
 from tailfocus.runs.ranks import joined_ranks
 
@@ -69,6 +71,8 @@ def _train(run: Run, request: Request, ranks: Strategy) -> None:
 
 def _new(request: Request) -> tuple[Splits, Origin]:
     splits, source_fingerprint = load_data(request.config["data"], request.sweep)
+    if root := request.config["data"].get("root"):
+        disown(Path(root))
     origin = Origin(
         command=request.command,
         id=os.environ.get("WANDB_RUN_ID") or uuid4().hex[:12],

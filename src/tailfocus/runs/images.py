@@ -31,6 +31,8 @@ def recorded_splits(run: Run, data: Config, source: Splits | None = None) -> Spl
     """
     origin = run.origin()
     rows = run.split_rows()
+    if origin.pixel_digests and data["_target_"] in (*FILE_SOURCES, ARRAY_SOURCE):
+        rows = migration.with_copies_grouped(rows)
     record = Record(rows, origin.classes or migration.classes(rows), origin.white)
     recorded_root = run.config()["data"].get("root")
     if data["_target_"] in FILE_SOURCES:
@@ -48,7 +50,7 @@ def has_changed(run: Run, data: Config, source: Splits | None) -> bool:
     `source` is None if today's reader refuses the data.
     """
     origin = run.origin()
-    if source is not None and source.fingerprint() == origin.source:
+    if source is not None and source.fingerprint(with_groups=True) == origin.source:
         return False
     if not origin.pixel_digests:
         return True
@@ -56,6 +58,8 @@ def has_changed(run: Run, data: Config, source: Splits | None) -> bool:
         recorded = recorded_splits(run, data, source)
     except BadInput:
         return True
+    if source is None and "include" in data:  # such as masks beside photos, which the run took as they came
+        source = current_source(data | {"include": "*"})
     return source is not None and migration.differs_from_record(source, recorded, is_cut=bool(data["imbalance"]))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from tailfocus.config.options import options_with_target, shipped
 from tailfocus.config.settings import Config, nodes_with_targets
+from tailfocus.data.labels import plain_spelling
 from tailfocus.data.rows import Row
 from tailfocus.data.sets import FULL_WHITE, Splits
 from tailfocus.metrics.results import Results
@@ -33,6 +34,10 @@ FORMAT_1_SOURCES: dict[str, Config] = {
     "tailfocus.data.table.table": {"group_column": None, "image_dir": None, "include": None, "white": FULL_WHITE},
     "tailfocus.data.arrays.arrays": {"white": None},
 }
+SPLIT_BEFORE_TWINS = (
+    "This run was split before copies and near-copies were kept together. If the data has any, its scores are too "
+    "high; train it again to find out."
+)
 FORMAT_1_EXTENSIONS = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif")
 
 
@@ -51,9 +56,11 @@ def origin(stored: Json, read_config: Callable[[], Config]) -> Json:
     """run.json. Format 1 didn't record the options, so they are worked out from the config."""
     if stored["format"] > 1:
         return stored
-    parts = {group: node for group, node in read_config().items() if isinstance(node, dict) and "_target_" in node}
+    settings = read_config()
+    parts = {group: node for group, node in settings.items() if isinstance(node, dict) and "_target_" in node}
     options = {group: _nearest_option(group, node) for group, node in parts.items()}
-    return stored | {"options": options, "predates_defaults": True, "pixel_digests": True}
+    notes = [SPLIT_BEFORE_TWINS] if settings["data"]["_target_"] in FORMAT_1_SOURCES else []
+    return stored | {"options": options, "notes": notes, "predates_defaults": True, "pixel_digests": True}
 
 
 def _nearest_option(group: str, node: Config) -> str:
@@ -75,12 +82,22 @@ def differs_from_record(source: Splits, recorded: Splits, is_cut: bool) -> bool:
     Its fingerprint can't tell, since today's readers take more formats and merge labels such as 1 and 1.0. If the run
     cut the tail (`is_cut`), its record lacks images anyway, so added ones aren't noticed.
     """
-    now = {name: label for part in source.sets.values() for name, label in zip(part.names, part.labels, strict=True)}
-    then = {name: label for part in recorded.sets.values() for name, label in zip(part.names, part.labels, strict=True)}
-    pairs = {(label, now.get(name)) for name, label in then.items()}
-    is_relabelled = len(pairs) > len(recorded.classes)
+    now, then = _class_of_each_image(source), _class_of_each_image(recorded)
+    is_relabelled = any(now.get(name) != label for name, label in then.items())
     has_grown = any(str(name).lower().endswith(FORMAT_1_EXTENSIONS) for name in now.keys() - then.keys())
     return is_relabelled or (has_grown and not is_cut)
+
+
+def _class_of_each_image(data: Splits) -> dict[str, str]:
+    classes = [plain_spelling(name) for name in data.classes]
+    parts = data.sets.values()
+    return {name: classes[label] for part in parts for name, label in zip(part.names, part.labels, strict=True)}
+
+
+def with_copies_grouped(rows: Sequence[Row]) -> list[Row]:
+    """Format 1 had no groups. Its digests at least tell which images are identical."""
+    group_of: dict[int, int] = {}
+    return [row._replace(group=group_of.setdefault(row.digest, len(group_of))) for row in rows]
 
 
 def predictions(stored: Mapping[str, np.ndarray], results: Results) -> Mapping[str, np.ndarray]:

@@ -69,7 +69,9 @@ def _shared_source(data_as_json: str, sweep: Path) -> Splits | None:
 
 
 def _deciding(command: str) -> list[str]:
-    return deciding(shlex.split(command.removeprefix(PROGRAM)), ignored=HARDWARE)
+    overrides = shlex.split(command.removeprefix(PROGRAM))
+    unquoted = [override.replace("'", "") for override in overrides]  # which values we quote for Hydra has changed
+    return deciding(unquoted, ignored=HARDWARE)
 
 
 def _unread(key: str) -> str:

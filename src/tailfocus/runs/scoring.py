@@ -9,8 +9,11 @@ from tailfocus.config.composing import overridden
 from tailfocus.config.data import load_source, make_splitter
 from tailfocus.config.settings import Config
 from tailfocus.config.trust import check_trusted
+from tailfocus.data.files import Entry, load_files
+from tailfocus.data.labels import dropped_names, plain_spelling
+from tailfocus.data.rows import Row
 from tailfocus.data.sets import ImageSet, Splits, digest
-from tailfocus.data.twins import twins_among
+from tailfocus.data.twins import THUMBNAIL, twins_among
 from tailfocus.errors import BadInput, note, some
 from tailfocus.metrics.results import Results
 from tailfocus.runs import images
@@ -55,42 +58,73 @@ def _unseen(run: Run, results: Results, data: Config, trust: Sequence[str]) -> S
     other = make_splitter(data).grouped(load_source(data, results.input_shape))
     if list(other.shape) != results.input_shape:
         raise BadInput(f"the images are {list(other.shape)}, but the run was trained on {results.input_shape}")
-    given = other.sets["test"] if "test" in other.sets else ImageSet.join(list(other.sets.values()))
-    given = _relabelled(given, other.classes, results.classes)
 
-    seen_digests = np.array([row.digest for row in run.split_rows() if row.split != "test"], np.uint64)
-    pixel_digests = np.array([digest(given.store[row]) for row in given.rows], np.uint64)
-    is_seen = np.isin(given.digests, seen_digests) | np.isin(pixel_digests, seen_digests)
-    notes = list(other.notes)
-    what = "that the run trained or validated on"
-    if data["twins"] and not is_seen.all():
-        known = _seen_images(run, trust)
-        if known is None:
-            notes.append("The run's own images are gone, so near-copies of them among these can't be left out.")
-        else:
-            is_seen |= twins_among(given, known)
-            what += ", or that are twins of those"
+    # All of it is searched, since a training image in any split gives away its group-mates in the test split.
+    everything = ImageSet.join(list(other.sets.values()))
+    split_of = np.repeat(list(other.sets), [len(part) for part in other.sets.values()])
+    dropped = dropped_names(data["drop_classes"]) | dropped_names(run.config()["data"]["drop_classes"])
+    is_dropped = np.array([plain_spelling(name) in dropped for name in other.classes])[everything.labels]
+    is_wanted = ~is_dropped & ((split_of == "test") | ("test" not in other.sets))
+    everything = _relabelled(everything, is_wanted, other.classes, results.classes)
+    is_seen, notes = _seen(run, everything, data, trust)
 
-    if is_seen.all():
-        raise BadInput("the run trained or validated on every one of these images, so they can't test it")
-    which = "the test split" if "test" in other.sets else "all"
-    left_out = f", without the {is_seen.sum():,} {what}" if is_seen.any() else ""
-    note(f"Scoring {(~is_seen).sum():,} images: {which} of this data{left_out}.")
-    return Splits(results.classes, {"test": given[~is_seen]}, tuple(notes))
+    scored = everything[is_wanted & ~is_seen]
+    if not len(scored):
+        raise BadInput("the run trained or validated on every one of these images, or on its twin or group-mate")
+    sentence = f"Scoring {len(scored):,} images: {'the test split' if 'test' in other.sets else 'all'} of this data"
+    if left_out := np.sum(is_wanted & is_seen):
+        sentence += f", without the {left_out:,} that the run trained or validated on, or their twins and group-mates"
+    note(f"{sentence}.")
+    return Splits(results.classes, {"test": scored}, (*notes, *other.notes))
 
 
-def _seen_images(run: Run, trust: Sequence[str]) -> ImageSet | None:
+def _seen(run: Run, other: ImageSet, data: Config, trust: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    """Which of `other` [N] the run has trained or validated on, or on a twin or group-mate of; and what is in doubt."""
+    rows = [row for row in run.split_rows() if row.split != "test"]
+    seen_digests = np.array([row.digest for row in rows], np.uint64)
+    pixel_digests = np.array([digest(other.store[row]) for row in other.rows], np.uint64)
+    is_seen = np.isin(other.digests, seen_digests) | np.isin(pixel_digests, seen_digests)
+    is_listed_again = np.isin(seen_digests, other.digests) | np.isin(seen_digests, pixel_digests)
+
+    notes = []
+    if data["twins"] and not is_listed_again.all():
+        known = _own_images(run, rows, trust)
+        if known is not None:
+            is_seen |= twins_among(other, known)
+        if missing := len(rows) - len(known or ()):
+            notes.append(f"{missing:,} of the run's images are gone, so near-copies of them may be among these.")
+    own = run.config()["data"]
+    if (own.get("group_column") or own["group_pattern"]) and not is_listed_again.all():
+        notes.append(
+            "Group-mates of the run's images are only found if this data lists those images too, with their groups. "
+            "It doesn't list all, so make sure that these are other groups."
+        )
+    groups = np.asarray(other.groups)
+    return np.isin(groups, groups[is_seen]), notes
+
+
+def _own_images(run: Run, rows: list[Row], trust: Sequence[str]) -> ImageSet | None:
+    """As many of the recorded `rows` as can still be read."""
+    data = run.config()["data"]
     try:
+        if data["_target_"] in images.FILE_SOURCES:
+            entries = [Entry(row.image, row.label, "train") for row in rows]
+            return load_files(entries, data["root"], THUMBNAIL, True, run.origin().white).sets["train"]
         own = images.recorded_splits(run, data_settings(run, (), trust))
     except BadInput:
         return None
     return ImageSet.join([part for split, part in own.sets.items() if split != "test"])
 
 
-def _relabelled(part: ImageSet, its_classes: list[str], classes: list[str]) -> ImageSet:
-    index = {name: number for number, name in enumerate(classes)}
-    present = [its_classes[label] for label in np.unique(part.labels)]
-    if unknown := [repr(name) for name in present if name not in index]:
-        raise BadInput(f"the run doesn't know class {some(unknown)}; it knows {some(classes)}")
-    new_labels = np.array([index.get(name, -1) for name in its_classes])
+def _relabelled(part: ImageSet, is_wanted: np.ndarray, its_classes: list[str], classes: list[str]) -> ImageSet:
+    """`part` with the run's labels. Images of other classes that aren't wanted get a label beyond those."""
+    index = {plain_spelling(name): number for number, name in enumerate(classes)}
+    index |= {name: number for number, name in enumerate(classes)}
+    new_labels = np.array([index.get(name, index.get(plain_spelling(name), -1)) for name in its_classes])
+    unknown = [repr(its_classes[label]) for label in np.unique(part.labels[is_wanted]) if new_labels[label] < 0]
+    if unknown:
+        raise BadInput(
+            f"the run doesn't know class {some(unknown)}; it knows {some(classes)}. data.drop_classes leaves some out"
+        )
+    new_labels[new_labels < 0] = len(classes)
     return replace(part, labels=new_labels[part.labels])
