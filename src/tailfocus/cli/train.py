@@ -19,7 +19,6 @@ from tailfocus.config.request import request_from
 from tailfocus.config.settings import Config
 from tailfocus.errors import BadInput, describe, note
 from tailfocus.runs import Refused, Run
-from tailfocus.runs.lifecycle import complete
 from tailfocus.runs.signals import stop_on_signals
 
 
@@ -44,7 +43,8 @@ def train(arguments: list[str], conf: str) -> None:
 
 
 def _single_run(node: DictConfig, state: Any) -> None:
-    from tailfocus.report.terminal import print_run
+    from tailfocus.report.terminal import print_run  # these take a while, and `--help` needs neither
+    from tailfocus.runs.lifecycle import complete
 
     run = Run(state.runtime.output_dir)
     try:
@@ -59,6 +59,7 @@ def _single_run(node: DictConfig, state: Any) -> None:
 def _sweep_job(node: DictConfig, state: Any) -> float | None:
     """Returns the corrected validation score, which is what sweepers maximise."""
     from tailfocus.report.terminal import headline
+    from tailfocus.runs.lifecycle import complete
 
     run = Run(state.runtime.output_dir)
     _, _, launcher = state.launcher._target_.rpartition(".")

@@ -41,6 +41,8 @@ def settings_to_use(run: Run, request: Request) -> Config:
     check_trusted(stored, trust=targets(request.config))
     if "root" in request.config["data"]:  # the same words may mean other data, from another working folder
         stored["data"]["root"] = request.config["data"]["root"]
+    if (stored["logger"] or {}).get("entity"):  # a folder doesn't get to say whose W&B account is logged to
+        stored["logger"]["entity"] = (request.config["logger"] or {}).get("entity")
     if changed := differences(stored, request.config):
         note(f"This run keeps the settings that it was started with ({'; '.join(changed)}).")
     return with_hardware_of(request.config, stored)

@@ -94,7 +94,8 @@ def _seen(run: Run, other: ImageSet, data: Config, trust: Sequence[str]) -> tupl
         if missing := len(rows) - len(known or ()):
             notes.append(f"{missing:,} of the run's images are gone, so near-copies of them may be among these.")
     own = run.config()["data"]
-    if (own.get("group_column") or own["group_pattern"]) and not is_listed_again.all():
+    has_named_groups = own.get("group_column") is not None or own["group_pattern"] is not None
+    if has_named_groups and not is_listed_again.all():
         notes.append(
             "Group-mates of the run's images are only found if this data lists those images too, with their groups. "
             "It doesn't list all, so make sure that these are other groups."
