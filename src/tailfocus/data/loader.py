@@ -17,7 +17,9 @@ UPLOAD_CHUNK = 1024  # images, so that the host never holds a copy of them all
 
 def to_float(images: Tensor) -> Tensor:
     """uint8 images as floats from 0 to 1. Floats stay as they are."""
-    return images / 255 if images.dtype == torch.uint8 else images
+    if images.dtype != torch.uint8:
+        return images
+    return images.float().div_(255)  # on a CPU, `images / 255` takes 25 times as long
 
 
 def as_targets(labels: Tensor) -> Tensor:
