@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from tailfocus.data.formats import formats
-from tailfocus.data.listing import list_files
 from tailfocus.data.parallel import map_chunks
 from tailfocus.data.sets import FULL_WHITE, digest_of_bytes
 from tailfocus.errors import BadInput
@@ -26,11 +25,6 @@ class FileFacts(NamedTuple):
     digest: int  # of its bytes
     peak: int  # its largest value if it has 16 bits, else NOT_DEEP
     paged: bool  # whether it has further pages or frames, which aren't decoded
-
-
-def find_images(folder: str) -> list[str]:
-    """Every image below `folder`, in a fixed order. `list_files` also tells what else is there."""
-    return list_files(folder).images
 
 
 def decode(path: str, shape: tuple[int, ...], white: int = FULL_WHITE) -> np.ndarray:
