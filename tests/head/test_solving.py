@@ -13,8 +13,11 @@ from sklearn.linear_model import LogisticRegression
 
 from tailfocus.config.loss import make_criterion
 from tailfocus.data.sets import ImageSet
-from tailfocus.head.choosing import DECAYS, Task, fit_head
-from tailfocus.head.solving import Linear, Problem, Scaling
+from tailfocus.head.choosing import DECAYS, fit_head
+from tailfocus.head.linear import Linear, Scaling
+from tailfocus.head.solving import Problem
+from tailfocus.head.trials import ROUGHLY, Examples, Fitter, Task
+from tailfocus.losses import FocalLoss
 
 COUNTS = [200, 60, 20]
 
@@ -111,3 +114,38 @@ def test_too_few_images_to_choose_on_get_the_middle_decay():
     head = fitted(features, torch.arange(3))
     assert head.decay == DECAYS[len(DECAYS) // 2]
     assert head.linear.logits(features).argmax(1).tolist() == [0, 1, 2]
+
+
+def many_classes(classes=150, width=48):
+    generator = torch.Generator().manual_seed(0)
+    labels = torch.arange(classes).repeat(8)
+    centres = torch.randn(classes, width, generator=generator)
+    features = centres[labels] + torch.randn(len(labels), width, generator=generator)
+    loss = FocalLoss()
+    offsets = torch.full((1, classes), loss.initial_bias(classes))
+    return Problem(Scaling.of(features).apply(features), labels, loss, offsets)
+
+
+def test_a_rough_fit_is_close_even_where_the_objective_is_a_sliver_of_the_blank_loss():
+    problem = many_classes()
+    blank_loss = problem.loss(problem.offsets.repeat(len(problem.labels), 1), problem.labels)
+
+    def objective(head, decay):
+        relative = problem.loss(problem.offsets + head.logits(problem.features), problem.labels) / blank_loss
+        return (relative + decay / (2 * len(problem.labels)) * head.weight.square().sum()).item()
+
+    rough = None
+    for decay in DECAYS[4::-1]:  # as the search walks
+        rough = problem.solve(decay, rough, ROUGHLY)
+        assert objective(rough, decay) == pytest.approx(objective(problem.solve(decay), decay), rel=0.02)
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 1000))
+def test_where_a_fit_starts_changes_nothing(seed):
+    features, labels = clusters(apart=0.4)
+    examples = Examples(5 + 3 * features, labels, torch.zeros(1, 3))
+    torch.manual_seed(seed)
+    starts = None, Linear(0.1 * torch.randn(3, 12), torch.randn(3))
+    cold, warm = (Fitter(examples, F.cross_entropy, start).fit(0.1).logits(examples.features) for start in starts)
+    torch.testing.assert_close(warm.softmax(1), cold.softmax(1), atol=5e-3, rtol=0)

@@ -13,9 +13,10 @@ from tailfocus.data.module import ImageData
 from tailfocus.data.sets import Splits
 from tailfocus.devices import device_type
 from tailfocus.errors import BadInput
-from tailfocus.head.choosing import FittedHead, Task, fit_head
+from tailfocus.head.choosing import FittedHead, fit_head
 from tailfocus.head.features import Encoder
-from tailfocus.head.solving import Linear
+from tailfocus.head.linear import Linear
+from tailfocus.head.trials import Task
 from tailfocus.losses.stock import targets_for
 from tailfocus.metrics.prior import log_prior
 from tailfocus.models.network import Network

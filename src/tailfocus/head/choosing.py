@@ -1,41 +1,19 @@
-"""Choosing a head's decay and features by a cross-validation inside its own training images.
+"""Choosing a head's decay and features, and fitting it with those.
 
 Images that will score the head take no part in this, so the choice can't flatter that score.
 """
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import torch
-import torch.nn.functional as F
-from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from tailfocus.data.dealing import NO_FOLD, deal_folds
 from tailfocus.data.sets import ImageSet
-from tailfocus.head.solving import Linear, Loss, Problem, Scaling
+from tailfocus.head.linear import Linear
+from tailfocus.head.trials import Examples, Fitter, InnerFold, Task, Trial, inner_folds
 
-DECAYS = [0.0625 * 4.0**step for step in range(-5, 6)]  # the search starts in the middle
-INNER_FOLDS = 3
-ENOUGH_SCORED = 3000  # images; a large data set needn't use all its inner folds
-ROUGHLY = 1e-4  # a tolerance that is enough to tell two settings apart
-
-
-class Task(NamedTuple):
-    """What a head is fitted for.
-
-    Attributes:
-        loss: With its class weights.
-        start: The head to improve on: a blank one, or an earlier run's. The decay pulls towards it.
-        correction: [C], what is subtracted from the logits afterwards to treat all classes alike.
-    """
-
-    loss: Loss
-    start: Linear
-    correction: Tensor
+DECAYS = [0.0625 * 4.0**step for step in range(-5, 6)]
+MIDDLE = len(DECAYS) // 2  # where the search starts
 
 
 class FittedHead(NamedTuple):
@@ -60,107 +38,51 @@ def fit_head(
         seed: Deals the inner folds.
     """
     labels = torch.from_numpy(images.labels).to(features.device)
-    offsets = task.start.logits(features)
-    all_width = features.shape[1]
-    inner_folds = _inner_folds(images, seed)
+    is_blank = not task.start.weight.any()
+    offsets = task.start.logits(features[:1] if is_blank else features)  # a blank head says the same of every image
+    examples = Examples(features, labels, offsets)
 
-    def trial(width: int) -> _Trial:
-        return _Trial(features[:, :width], labels, offsets, inner_folds, task)
-
-    width = pooled_width
-    if inner_folds and (decay is None or pooled_width < all_width):
-        pooled = trial(pooled_width)
-        decay = decay or _best_decay(pooled.loss_at)
-        if pooled_width < all_width and trial(all_width).loss_at(decay) < pooled.loss_at(decay):
-            width = all_width
-    decay = decay or DECAYS[len(DECAYS) // 2]
-
-    scaling = Scaling.of(features[:, :width])
-    problem = Problem(scaling.apply(features[:, :width]), labels, task.loss, offsets)
-    weight, bias = scaling.folded_into(problem.solve(decay))
-    head = Linear(task.start.weight + F.pad(weight, (0, all_width - width)), task.start.bias + bias)
-    return FittedHead(head, decay, with_patches=width > pooled_width)
+    settings = _choose(examples, inner_folds(images, seed), task, pooled_width, decay)
+    fitter = Fitter(examples.narrowed(settings.width), task.loss, settings.nearby)
+    change = fitter.fit(settings.decay).widened(features.shape[1])
+    head = Linear(task.start.weight + change.weight, task.start.bias + change.bias)
+    return FittedHead(head, settings.decay, with_patches=settings.width > pooled_width)
 
 
-def _best_decay(loss_at: Callable[[float], float]) -> float:
+class _Settings(NamedTuple):
+    """The decay, how many of the features to use, and a rough head with these settings, if the choice left one."""
+
+    decay: float
+    width: int
+    nearby: Linear | None
+
+
+def _choose(
+    examples: Examples, folds: list[InnerFold], task: Task, pooled_width: int, decay: float | None
+) -> _Settings:
+    all_width = examples.features.shape[1]
+    has_patches = pooled_width < all_width
+    is_all_given = decay is not None and not has_patches
+    if is_all_given or not folds:
+        return _Settings(decay or DECAYS[MIDDLE], pooled_width, nearby=None)
+
+    trial = Trial(examples.narrowed(pooled_width), folds, task)
+    decay = decay or _best_decay(trial)
+    pooled = trial.at(decay)
+    if has_patches:
+        trial = Trial(examples, folds, task, nearby=[head.widened(all_width) for head in pooled.heads])
+        with_patches = trial.at(decay)
+        if with_patches.loss < pooled.loss:
+            return _Settings(decay, all_width, with_patches.heads[0])
+    return _Settings(decay, pooled_width, pooled.heads[0])
+
+
+def _best_decay(trial: Trial) -> float:
     """Walk downhill from the middle of `DECAYS`."""
-    best = len(DECAYS) // 2
+    best = MIDDLE
     for direction in (-1, 1):
-        while 0 <= best + direction < len(DECAYS) and loss_at(DECAYS[best]) > loss_at(DECAYS[best + direction]):
+        while 0 <= best + direction < len(DECAYS):
+            if trial.at(DECAYS[best]).loss <= trial.at(DECAYS[best + direction]).loss:
+                break
             best += direction
     return DECAYS[best]
-
-
-class _InnerFold(NamedTuple):
-    """Masks [N] of the images that fit a head, and of those that score it."""
-
-    fits: np.ndarray
-    scores: np.ndarray
-
-
-def _inner_folds(images: ImageSet, seed: int) -> list[_InnerFold]:
-    """Groups stay together here too. With too few images there may be none."""
-    if images.groups is not None and len(np.unique(images.groups)) < INNER_FOLDS:
-        return []
-    fold_of = deal_folds(images, INNER_FOLDS, seed)
-    # An earlier run's head knows the images that it trained on, so they only stand in for a class that has no others.
-    is_new = np.full(len(images), True) if images.folds is None else images.folds != NO_FOLD
-    may_score = is_new | ~np.isin(images.labels, images.labels[is_new])
-
-    folds: list[_InnerFold] = []
-    for fold in range(INNER_FOLDS):
-        fits = fold_of != fold
-        is_learned = np.isin(images.labels, images.labels[fits])  # no setting finds a class that it never saw
-        scores = ~fits & is_learned & may_score
-        if scores.any() and sum(each.scores.sum() for each in folds) < ENOUGH_SCORED:
-            folds.append(_InnerFold(fits, scores))
-    return folds
-
-
-@dataclass
-class _Attempt:
-    """An inner fold's problem, the features [M, F] that score it, and its latest head."""
-
-    problem: Problem
-    held_out: Tensor
-    head: Linear | None = None
-
-
-class _Trial:
-    """One set of features [N, F], cross-validated at any decay."""
-
-    def __init__(self, features: Tensor, labels: Tensor, offsets: Tensor, folds: list[_InnerFold], task: Task) -> None:
-        self.offsets = torch.cat([offsets[fold.scores] for fold in folds]) - task.correction
-        self.labels = torch.cat([labels[fold.scores] for fold in folds])
-        self.attempts = []
-        for fold in folds:
-            fitting = features[fold.fits]
-            scaling = Scaling.of(fitting)
-            problem = Problem(scaling.apply(fitting), labels[fold.fits], task.loss, offsets[fold.fits])
-            self.attempts.append(_Attempt(problem, scaling.apply(features[fold.scores])))
-        self.known: dict[float, float] = {}
-
-    def loss_at(self, decay: float) -> float:
-        """The held-out images' `balanced_log_loss`."""
-        if decay not in self.known:
-            logits = []
-            for attempt in self.attempts:
-                attempt.head = attempt.problem.solve(decay, attempt.head, ROUGHLY)
-                logits.append(attempt.head.logits(attempt.held_out))
-            self.known[decay] = balanced_log_loss(self.offsets + torch.cat(logits), self.labels)
-        return self.known[decay]
-
-
-def balanced_log_loss(logits: Tensor, labels: Tensor) -> float:
-    """The classes' mean cross-entropy of logits [N, C], at the temperature that suits them best.
-
-    It ranks settings as balanced accuracy does, but a single image of a rare class sways it less.
-    """
-    scored, labels, counts = labels.unique(return_inverse=True, return_counts=True)
-    logits = logits[:, scored]  # a class with no image here could only ever be the wrong answer
-    weights = 1 / counts
-
-    def at(log_temperature: float) -> float:
-        return F.cross_entropy(logits * math.exp(-log_temperature), labels, weights).item()
-
-    return float(minimize_scalar(at, bounds=(-4, 4), method="bounded", options={"xatol": 0.02}).fun)
