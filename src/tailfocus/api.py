@@ -1,5 +1,6 @@
 """`tailfocus.train`, for scripts and notebooks."""
 
+import gc
 import signal
 
 from hydra.types import RunMode
@@ -39,4 +40,5 @@ def train(*overrides: str) -> Run:
         if is_bad_input(error) and not isinstance(error, BadInput):  # Hydra's and Lightning's own kinds
             raise BadInput(one_line(error)) from error
         raise
+    gc.collect()  # a Trainer is full of cycles, which would hold its tensors through the caller's next run
     return run

@@ -73,7 +73,6 @@ def fit(config: Config, splits: Splits, keeper: Keeper, progress: Progress) -> F
         keeper: Adds the loggers and the checkpoints, and says where to resume.
         progress: The run's progress bar.
     """
-    gc.collect()  # a Trainer is full of cycles, which would hold the last fold's tensors
     torch.manual_seed(config["seed"])
     device = device_type(config["trainer"]["accelerator"])
     classes = splits.classes
@@ -155,7 +154,10 @@ def train(config: Config, splits: Splits, keeper: Keeper | None = None) -> Train
     # Under `data.folds`, a network for each fold comes first, and their pooled answers stand in for validation data.
     def fit_and_score(fold: int, others: Splits, held_out: ImageSet, fold_keeper: Keeper) -> FoldResult:
         fitted = fit(config, others, fold_keeper, progress.at_fold(fold))
-        return FoldResult(fitted.outputs(held_out).logits, fitted.history.seconds)
+        result = FoldResult(fitted.outputs(held_out).logits, fitted.history.seconds)
+        del fitted
+        gc.collect()  # a Trainer is full of cycles, which would hold this fold's tensors through the next
+        return result
 
     if folds:
         outputs["val"], seconds = cross_validate(splits, fit_and_score, keeper)

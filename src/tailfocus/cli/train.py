@@ -84,7 +84,7 @@ def _sweep_job(node: DictConfig, state: Any) -> float | None:
         return None  # a failed trial to Optuna, and no reason to stop a grid
     finally:
         run.remove_if_unused()
-        gc.collect()  # a Trainer is full of cycles, which would hold each job's tensors long after it
+        _free_the_job()
 
     if not is_first_rank:
         return None
@@ -93,6 +93,13 @@ def _sweep_job(node: DictConfig, state: Any) -> float | None:
         sys.exit("error: a search needs a validation score to maximise; set data.val_fraction above 0")
     note(f"{run.folder.name}: {headline(results)}")
     return results.score
+
+
+def _free_the_job() -> None:
+    """A Trainer is full of cycles, which would hold each job's tensors long after it."""
+    gc.collect()
+    if not gc.get_freeze_count():
+        gc.freeze()  # what outlives the first job is the imports, which take a third of a second to search
 
 
 def _exit_unless_one_rank(config: Config) -> None:
