@@ -1,9 +1,12 @@
+import gc
 import os
 
 # Before torch loads. One thread a process, since tests run side by side.
 os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 for name in ("WANDB_API_KEY", "HYDRA_FULL_ERROR"):
     os.environ.pop(name, None)
+
+gc.set_threshold(100_000)  # as the command line does, for quicker imports
 
 import pytest  # noqa: E402
 import stand_in  # noqa: E402
@@ -28,6 +31,13 @@ def _own_cache(tmp_path_factory):
     os.environ["TAILFOCUS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _quick_garbage_collection():
+    """Folds, sweeps and captures collect garbage. That takes a second if it searches all that was imported."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def _own_folder_and_device(tmp_path, monkeypatch, request):
     if not request.node.get_closest_marker("gpu"):  # the others compare bit for bit with a CPU's results
@@ -35,6 +45,12 @@ def _own_folder_and_device(tmp_path, monkeypatch, request):
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def blank_charts(monkeypatch):
+    """For tests of training. A report's charts are still made, but not drawn, which is a third of a short run."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
 
 @pytest.fixture

@@ -24,6 +24,7 @@ def free_port():
         return server.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_two_ranks_make_one_run_and_count_every_image_once(tmp_path):
     rng, sizes = np.random.default_rng(0), {"train": 40, "val": 1, "test": 7}  # one rank has nothing to validate
     images = {f"x_{split}": rng.integers(256, size=(size, 8, 8), dtype=np.uint8) for split, size in sizes.items()}

@@ -16,6 +16,8 @@ from product import QUICK, TRAIN, assert_same_run, attempt, snapshot, stop_at, s
 from tailfocus import training
 from tailfocus.runs import Run
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
+
 HARD = ["loss=ldam", "weighting=deferred", "sampling=sqrt", "mixing=both", "augment=strong", "model.widths=[16,16]"]
 SHORT, LONG = [*HARD, "trainer.max_epochs=5"], [*HARD, "trainer.max_epochs=40"]
 
@@ -148,6 +150,7 @@ def signalled(run, number, once, delay=0.0, more=()):
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
+@pytest.mark.slow
 def test_a_signal_exits_with_its_status_and_the_way_on(whole, number, status):
     run = Run("run")
     message, actual = signalled(run, number, run.last_checkpoint)
@@ -155,7 +158,8 @@ def test_a_signal_exits_with_its_status_and_the_way_on(whole, number, status):
     assert_same_run(train("run", *LONG), whole)
 
 
-@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed > 2)) for seed in range(30)])
+@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.slow
 def test_sigkill_at_a_random_moment_loses_nothing(whole, seed):
     run = Run("run")
     signalled(run, signal.SIGKILL, run.config_file, random.Random(seed).uniform(0, whole.metrics()["seconds"] + 0.3))
@@ -163,6 +167,7 @@ def test_sigkill_at_a_random_moment_loses_nothing(whole, seed):
     assert not [*run.folder.rglob("*.partial")]
 
 
+@pytest.mark.slow
 def test_a_resumed_run_keeps_its_wandb_id():
     run = Run("run")
     signalled(run, signal.SIGTERM, run.last_checkpoint, more=["logger=wandb"])

@@ -61,11 +61,13 @@ def test_the_preset_runs_cross_entropy_once_a_seed():
     assert_same_run(runs[-1], train("again", *shlex.split(runs[-1].origin().command)[2:]))
 
 
+@pytest.mark.slow
 def test_joblib_runs_jobs_side_by_side_with_the_same_results():
     succeed(*TRAIN, "-m", *SMALL, "launcher=joblib", "seed=0,1")
     assert_same_run(find_runs(["sweep"])[1], train("alone", "model.widths=[8]", "seed=1"))
 
 
+@pytest.mark.slow
 def test_optuna_maximises_the_validation_score_past_a_diverged_trial():
     succeed(*TRAIN, "sweep=optuna", *SMALL, "hydra.sweeper.n_trials=6", "schedule.warmup=choice(0.1,5)")
     runs = find_runs(["sweep"])

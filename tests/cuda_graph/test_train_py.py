@@ -8,6 +8,8 @@ from product import assert_same_run, attempt, options, stop_at, swap, train, wei
 
 from tailfocus.runs import Run
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
+
 EVERYTHING = "mixing=both sampling=sqrt weighting=deferred augment=strong trainer.gradient_clip_val=1".split()  # noqa: SIM905
 SCHEDULERS = "torch.optim.lr_scheduler"
 RECIPES = {

@@ -13,6 +13,8 @@ from product import assert_same_run, attempt, stop_at, swap, tailfocus, train, w
 from tailfocus import Predictor
 from tailfocus.runs import Run
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
+
 SMALL = ["model.widths=[16]", "trainer.precision=32"]
 SPY = with_callbacks("own_parts.Spy")
 STOP_AT_ONCE = with_callbacks(

@@ -10,6 +10,8 @@ from product import assert_same_run, config, options, train, weights
 from tailfocus.metrics.correction import Choice, TauChooser
 from tailfocus.metrics.results import Correction
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
+
 
 def test_the_same_seed_gives_the_same_run_and_another_does_not():
     one, again, other = (train(name, f"seed={seed}") for name, seed in (("a", 0), ("b", 0), ("c", 1)))

@@ -77,6 +77,7 @@ def test_a_dead_server_does_not_cost_the_run(tmp_path):
     assert Run("run").finished
 
 
+@pytest.mark.slow
 def test_the_real_agent_runs_the_shipped_sweep_file(tmp_path):
     sweep = yaml.safe_load((ROOT / "conf/wandb_sweep.yaml").read_text())
     sweep["command"] += ["data=digits", "trainer.max_epochs=2"]

@@ -97,6 +97,7 @@ def test_a_cross_validated_run_that_stops_in_every_fit_is_one_history(server, mo
 
 
 @pytest.mark.parametrize("lines_received", [4, pytest.param(0, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_the_line_printed_after_a_failed_upload_sends_the_rest(server, lines_received):
     server.history_limit = lines_received
     outcome = succeed(*IMPATIENT, *ONE_RUN, env=server.online)
@@ -123,6 +124,7 @@ def test_a_failed_upload_and_then_a_resume_are_one_history(server):
         pytest.param("offline", "online", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_the_rows_that_a_kill_loses_are_logged_by_the_next_attempt(server, first, second):
     kill = "+trainer.callbacks=[{_target_:held.StopOnce,epochs:3,kill:true}]"
     assert process(*TRAIN, *ONE_RUN, kill, env=getattr(server, first)).status == -signal.SIGKILL
@@ -139,6 +141,7 @@ def test_each_job_of_a_sweep_is_a_run_of_its_own_whatever_the_environment_says(s
 
 
 @pytest.mark.parametrize("named_by", ["nobody", "override", pytest.param("variable", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_resume_logs_to_a_folders_entity_only_if_the_user_names_it(server, named_by):
     run = stop_at(9, "run", "model.widths=[8]")
     logger = yaml.safe_load((ROOT / "conf/logger/wandb.yaml").read_text()) | {"entity": "them", "mode": "online"}
@@ -163,6 +166,7 @@ def test_the_printed_way_to_resume_keeps_the_users_own_entity(server):
 
 
 @pytest.mark.parametrize("switch", ["offline", "disabled"])
+@pytest.mark.slow
 def test_wandbs_own_switches_are_obeyed(server, switch):
     succeed(sys.executable, "-m", "wandb", switch, env=server.online)
     outcome = succeed(*TRAIN, *ONE_RUN, env=server.online)
