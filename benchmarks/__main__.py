@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, files, host, losses, training
+from benchmarks import commands, files, host, losses, probe, splitting, training
 from tailfocus.data.cifar import cifar10
 
 PARTS = {"losses": losses.main, "host": host.main} | {
@@ -18,9 +18,13 @@ PARTS = {"losses": losses.main, "host": host.main} | {
         training.allocator,
         files.folder,
         files.scale,
+        splitting.twins,
         files.predict,
+        probe.heads,
+        probe.probe,
         commands.after,
         commands.scoring,
+        commands.decisions,
         commands.sweep,
     )
 }

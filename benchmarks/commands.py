@@ -6,6 +6,7 @@ import time
 import numpy as np
 import torch
 import yaml
+from PIL import Image
 
 from benchmarks.measure import TAILFOCUS, TRAIN, heading, peak_memory, row, timed
 from tailfocus.data.sets import ImageSet, Splits
@@ -60,6 +61,30 @@ def scoring(options):
         correction, _ = choose_correction(outputs, counts, TauChooser())
         evaluate(list(map(str, range(classes))), counts, correction, {"val": outputs, "test": outputs})
         row(f"{count:,}", f"{classes:,}", time.perf_counter() - start)
+
+
+def many_predictions(folder, count, classes):
+    """A real run on noise, whose stored predictions are swapped for `count` simulated ones."""
+    rng = np.random.default_rng(0)
+    pixels = rng.integers(256, size=(2 * classes, 8, 8), dtype=np.uint8)
+    np.savez("a.npz", x=pixels, y=np.arange(2 * classes) % classes)
+    data = "data=arrays data.root=a.npz data.twins=false data.folds=2 data.test_fraction=0"
+    timed(*TRAIN, *data.split(), "trainer.max_epochs=1", "logger=none", f"hydra.run.dir={folder}")
+
+    labels = np.arange(count) // (count // classes)
+    logits = 3 * rng.standard_normal((count, classes), np.float32)
+    logits[np.arange(count), labels] += 10
+    np.savez(Run(folder).predictions_file, val_logits=logits, val_labels=labels, val_groups=np.arange(count) // 2)
+
+
+def decisions(options):
+    many_predictions("decided", 200_000, 1000)
+    Image.new("L", (8, 8)).save("one.png")
+    heading("1,000 classes and 200,000 stored predictions", "Command", "Options", "Seconds", "Peak own memory (MB)")
+    for command, *arguments in (["predict", "one.png", "--out", "out.csv"], ["evaluate"]):
+        for asked in ("", "--recall 0.9", "--prior 0=0.5 --recall 0.9"):
+            measured = peak_memory(*TAILFOCUS, command, "decided", *arguments, *asked.split())
+            row(f"`{command}`", f"`{asked}`" if asked else "None", measured.seconds, measured.own_megabytes)
 
 
 def sweep(options):

@@ -1,9 +1,7 @@
-"""What `--prior` and `--recall` achieve on real data, and what they cost on a large run.
+"""What `--prior` and `--recall` achieve on real data: `python -m benchmarks.decisions RUN`.
 
-    python -m benchmarks.decisions nested RUN     RUN: a finished `experiment=probe` on image files, with folds
-    python -m benchmarks.decisions large
-
-`nested` holds out each of RUN's folds in turn, and repeats the run on the rest, with folds of its own.
+RUN is a finished `experiment=probe` on image files, with folds.
+This holds out each of RUN's folds in turn, and repeats the run on the rest, with folds of its own.
 So thresholds and temperatures are judged on groups that had no say in them, and with the network that is shipped.
 """
 
@@ -18,11 +16,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from PIL import Image
 from scipy.optimize import minimize_scalar
 
 import tailfocus
-from benchmarks.measure import TAILFOCUS, heading, row, timed
+from benchmarks.measure import heading, row
 from tailfocus.config.head import make_encoder, training_dtype
 from tailfocus.data.sets import ImageSet
 from tailfocus.metrics.decision import Decision
@@ -137,36 +134,9 @@ def unweighted_temperature(val: Outputs, tau: float, counts: list[int]) -> float
     return float(best.x)
 
 
-def large(scratch: Path, classes: int = 1000, count: int = 200_000) -> None:
-    """A real run of 1,000 classes on noise, whose stored predictions are swapped for 200,000 simulated ones."""
-    rng = np.random.default_rng(0)
-    pixels = rng.integers(256, size=(2 * classes, 8, 8), dtype=np.uint8)
-    np.savez(scratch / "a.npz", x=pixels, y=np.arange(2 * classes) % classes)
-    data = ["data=arrays", f"data.root={scratch / 'a.npz'}", "data.twins=false", "data.folds=2", "data.test_fraction=0"]
-    run = tailfocus.train(*data, "trainer.max_epochs=1", "logger=none", f"hydra.run.dir={scratch / 'run'}")
-    labels = np.arange(count) // (count // classes)
-    logits = 3 * rng.standard_normal((count, classes), np.float32)
-    logits[np.arange(count), labels] += 10
-    np.savez(run.predictions_file, val_logits=logits, val_labels=labels, val_groups=np.arange(count) // 2)
-    del logits
-    Image.fromarray(pixels[0]).save(scratch / "one.png")
-
-    heading(f"{classes:,} classes and {count:,} stored predictions", "Command", "Seconds", "Peak own memory (MB)")
-    commands = {"predict": [scratch / "one.png", "--out", scratch / "out.csv"], "evaluate": []}
-    for command, arguments in commands.items():
-        for options in ("", "--recall 0.9", "--prior 0=0.5 --recall 0.9"):
-            timing = timed(*TAILFOCUS, command, run.folder, *arguments, *options.split())
-            row(f"`{command} {options}`".replace(" `", "`"), timing.seconds, timing.own_megabytes)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("nested").add_argument("run", type=Run.open, metavar="RUN")
-    commands.add_parser("large")
+    parser.add_argument("run", type=Run.open, metavar="RUN")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        if options.command == "nested":
-            nested(options.run, Path(folder))
-        else:
-            large(Path(folder))
+        nested(options.run, Path(folder))

@@ -35,6 +35,7 @@ class Memory(NamedTuple):
 
     megabytes: float
     own_megabytes: float  # without mapped files, which the system can take back
+    seconds: float = 0.0  # of the run under the gauge, so a little too many, and not to be set against a peer's
 
 
 def timed(*command: object, check: bool = True) -> Timing:
@@ -54,15 +55,19 @@ def peak_memory(*command: object) -> Memory:
     A reading walks the page tables of every process, so it would slow a loop with many workers more than one with none.
     """
     readings = [Memory(0.0, 0.0)]
+    start = time.time()
     with tempfile.TemporaryFile("w+") as log:
         child = subprocess.Popen([*map(str, command)], stdout=log, stderr=log, env=_environment())
         while child.poll() is None:
             readings.append(_memory(child.pid))
-            time.sleep(0.5)
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(0.5)
         if child.returncode:
             log.seek(0)
             sys.exit(log.read())
-    return Memory(max(each.megabytes for each in readings), max(each.own_megabytes for each in readings))
+    most = max(each.megabytes for each in readings)
+    most_own = max(each.own_megabytes for each in readings)
+    return Memory(most, most_own, time.time() - start)
 
 
 def _environment() -> dict[str, str]:
