@@ -29,6 +29,7 @@ def run_block(block):
     return names
 
 
+@pytest.mark.slow
 def test_the_examples_of_extending_work_as_written():
     shutil.copytree(ROOT / "conf", "conf")
     shutil.copytree(ROOT / "src", "src")

@@ -13,6 +13,8 @@ from product import ROOT, assert_same_run, attempt, snapshot, stop_at, tailfocus
 from tailfocus import Predictor
 from tailfocus.runs import Run, find_runs
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
+
 SMALL = ["data=folder", "model.widths=[8]", "data.size=8", "data.batch_size=16"]
 STILL = ["optimizer=adamw", "optimizer.lr=1e-12", "optimizer.head_lr=1e-12", "trainer.max_epochs=1"]
 FORMAT_1 = ROOT / "tests/fixtures/format1"

@@ -172,6 +172,15 @@ def test_training_begins_at_the_probes_answer_in_every_fold(photos):
         )
 
 
+def test_under_balanced_sampling_training_begins_with_the_prior_taken_out_of_the_head(photos):
+    same = [*folder(photos), "data.folds=null", "loss=ce"]
+    tuned = train("tuned", *FINETUNE, *same, "optimizer.lr=1e-12", "optimizer.head_lr=1e-12", "sampling=balanced")
+    probed = train("probed", *PROBE, *same)
+    log_counts = np.log(probed.results().train_counts)
+    expected = np.load(probed.predictions_file)["logits"] - (log_counts - log_counts.mean())
+    np.testing.assert_allclose(np.load(tuned.predictions_file)["logits"], expected, atol=1e-3)
+
+
 @pytest.mark.slow
 def test_a_frozen_backbone_converges_however_short_its_training():
     frozen = train("frozen", "model=timm", *TINY, "model.freeze=true", "trainer.max_epochs=1")

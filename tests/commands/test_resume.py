@@ -25,14 +25,15 @@ SHORT, LONG = [*HARD, "trainer.max_epochs=5"], [*HARD, "trainer.max_epochs=40"]
 @pytest.mark.parametrize(
     "more", [[], ["data.val_fraction=0"], ["trainer.check_val_every_n_epoch=2"], ["callbacks=ema"]], ids=str
 )
-@pytest.mark.parametrize("stops", [[3], [8], [12, 20, 39]], ids=str)
-def test_a_resumed_run_is_bit_for_bit_the_whole_one(stops, more):
-    for step in stops:
-        run = stop_at(step, "stopped", *SHORT, *more)
-    origin = run.origin()
-    assert tailfocus("resume", "stopped").status == 0  # without retyping the loss
-    assert_same_run(run, train("whole", *SHORT, *more))
-    assert run.origin() == origin
+def test_a_resumed_run_is_bit_for_bit_the_whole_one(more):
+    whole = train("whole", *SHORT, *more)
+    for folder, stops in {"within_an_epoch": [3], "between_epochs": [8], "thrice": [12, 20, 39]}.items():
+        for step in stops:
+            run = stop_at(step, folder, *SHORT, *more)
+        origin = run.origin()
+        assert tailfocus("resume", folder).status == 0  # without retyping the loss
+        assert_same_run(run, whole)
+        assert run.origin() == origin
 
 
 @pytest.mark.parametrize(

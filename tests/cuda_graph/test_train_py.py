@@ -11,19 +11,20 @@ from tailfocus.runs import Run
 pytestmark = pytest.mark.usefixtures("blank_charts")
 
 EVERYTHING = "mixing=both sampling=sqrt weighting=deferred augment=strong trainer.gradient_clip_val=1".split()  # noqa: SIM905
+NARROW = "model.widths=[8,8]"
 SCHEDULERS = "torch.optim.lr_scheduler"
 RECIPES = {
     "default": [],
-    **{name: [f"loss={name}", *EVERYTHING] for name in options("loss")},
+    **{name: [f"loss={name}", NARROW, *EVERYTHING] for name in options("loss")},
     **{name: [f"optimizer={name}", "model=resnet32", "model.blocks=1"] for name in options("optimizer")},
-    "dihedral": ["augment=dihedral", "data.flip=true"],
-    "best": ["experiment=best", "model.widths=[8,8]", "data.batch_size=64", "data.val_fraction=0.1"],
+    "dihedral": [NARROW, "augment=dihedral", "data.flip=true"],
+    "best": ["experiment=best", NARROW, "data.batch_size=64", "data.val_fraction=0.1"],
     "stock loss": [*swap("loss", "torch.nn.CrossEntropyLoss"), "weighting=deferred"],
     "stock loss on rows": swap("loss", "torch.nn.BCEWithLogitsLoss"),
     "stock optimiser": swap("optimizer", "torch.optim.AdamW", fused="true"),
     "stock scheduler": swap("schedule", f"{SCHEDULERS}.StepLR", step_size=3, interval="step"),
     "stock classifier": swap("model", "own_parts.Whole"),
-    "averaged": ["callbacks=ema"],
+    "averaged": [NARROW, "callbacks=ema"],
 }
 every_recipe = pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
 
@@ -40,10 +41,11 @@ def test_a_replayed_step_gives_the_plain_run(recipe, use_stand_in):
 
 @pytest.mark.parametrize("optimizer", options("optimizer"))
 def test_a_replayed_step_picks_up_restored_state(optimizer, use_stand_in):
-    plain = train("plain", f"optimizer={optimizer}")
+    overrides = NARROW, f"optimizer={optimizer}"
+    plain = train("plain", *overrides)
     graph = use_stand_in()
-    stop_at(8, "replayed", f"optimizer={optimizer}")
-    assert_same_run(plain, train("replayed", f"optimizer={optimizer}"))
+    stop_at(8, "replayed", *overrides)
+    assert_same_run(plain, train("replayed", *overrides))
     assert graph.replays == 15
 
 
@@ -61,9 +63,9 @@ def test_a_replayed_step_picks_up_restored_state(optimizer, use_stand_in):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_is_not_known_to_be_safe_runs_uncaptured_and_says_why_once(overrides, reason, use_stand_in):
-    plain = train("plain", *overrides)
+    plain = train("plain", NARROW, *overrides)
     use_stand_in()
-    (line,) = attempt("run", *overrides, "trainer.enable_progress_bar=false").err.splitlines()
+    (line,) = attempt("run", NARROW, *overrides, "trainer.enable_progress_bar=false").err.splitlines()
     assert "without a CUDA graph" in line
     assert reason in line
     assert_same_run(plain, Run("run"))

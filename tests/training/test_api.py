@@ -66,6 +66,7 @@ def test_ctrl_c_is_a_keyboard_interrupt_and_the_run_goes_on_later(monkeypatch):
     assert_same_run(tailfocus.train(*QUICK, "hydra.run.dir=run"), train("whole"))
 
 
+@pytest.mark.slow
 def test_a_script_is_left_as_it_was():
     script = f"""
 import signal, sys, warnings

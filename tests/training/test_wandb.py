@@ -58,6 +58,7 @@ def test_three_seeds_are_three_whole_runs_in_one_group():
 
 
 @pytest.mark.parametrize(("trouble", "reason"), [("no key", "not logged in"), ("bad key", "could not connect")])
+@pytest.mark.slow
 def test_without_a_login_it_is_offline_with_one_line(tmp_path, trouble, reason):
     with wandb_server(tmp_path, status=401) as (environment, _):
         if trouble == "no key":

@@ -69,6 +69,7 @@ def assert_whole(server):
         pytest.param("online", "offline", "at the end", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_a_resumed_run_is_one_history_with_every_epoch_once(server, first, second, syncs):
     outcome = stopped(*TRAIN, *ONE_RUN, STOP, env=getattr(server, first))
     if syncs == "after each":
@@ -133,6 +134,7 @@ def test_the_rows_that_a_kill_loses_are_logged_by_the_next_attempt(server, first
     assert_whole(server)
 
 
+@pytest.mark.slow
 def test_each_job_of_a_sweep_is_a_run_of_its_own_whatever_the_environment_says(server):
     succeed(*TRAIN, "-m", *SMALL, "seed=0,1", env=server.online | {"WANDB_RUN_ID": "mine"})
     scores = {run.origin().id: run.results().score for run in find_runs(["runs"])}
