@@ -5,6 +5,7 @@ import shlex
 import signal
 import sqlite3
 import subprocess
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -110,3 +111,20 @@ def test_under_submitit_a_preempted_job_is_requeued_and_continued():
         assert driver.wait(200) == 0
     assert_same_run(Run(folder), train("whole", *overrides))
     assert [row["runs"] for row in table()] == ["1"]
+
+
+@pytest.mark.parametrize(("override", "extra"), [("launcher=slurm", "slurm"), ("sweep=optuna", "optuna")])
+def test_a_missing_extra_is_named(override, extra, monkeypatch):
+    import hydra_plugins
+
+    for module in [name for name in sys.modules if name.startswith("hydra_plugins.")]:
+        monkeypatch.delitem(sys.modules, module)
+    monkeypatch.setattr(hydra_plugins, "__path__", [])
+    (line,) = tailfocus("train", "-m", *SMALL, override).err.splitlines()
+    assert f'pip install -e ".[{extra}]"' in line
+
+
+def test_a_search_of_a_probes_learning_rate_is_refused_before_it_begins():
+    outcome = tailfocus("train", "experiment=probe", "data=digits", "sweep=optuna", "hydra.sweep.dir=sweep")
+    (line,) = outcome.err.splitlines()
+    assert (outcome.status, "take optimizer.lr out" in line, Path("sweep").exists()) == (1, True, False)

@@ -124,6 +124,11 @@ def test_an_error_as_the_users_module_loads_keeps_its_traceback(tmp_path, monkey
     assert 'my_loss.py", line 2' in attempt("run", "loss._target_=my_loss.Loss").err
 
 
+def test_a_module_that_only_python_m_would_find_is_pointed_out():
+    Path("beside.py").touch()
+    assert "python -m tailfocus" in attempt("run", "loss._target_=beside.Loss").err
+
+
 def test_a_key_that_the_config_interpolates_counts_as_read():
     assert train("run", "+strength=3", "loss.gamma=${strength}").config()["loss"]["gamma"] == 3
     assert tailfocus("train", *QUICK, "+name=mine", "hydra.run.dir=runs/${name}").status == 0

@@ -4,6 +4,7 @@ import gc
 import shlex
 import sys
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,15 @@ from tailfocus import atomic
 from tailfocus.cli.allocator import keep_freed_memory
 from tailfocus.cli.train_help import train_help
 from tailfocus.config.overrides import quoted
+from tailfocus.config.probe import check_search
 from tailfocus.config.request import request_from
 from tailfocus.config.settings import Config
 from tailfocus.errors import BadInput, describe, note
 from tailfocus.runs import Refused, Run
 from tailfocus.runs.signals import stop_on_signals
+
+# Overrides that need an extra, with that extra's Hydra plugin. Hydra would only say that a config file is missing.
+NEED_EXTRAS = {"launcher=slurm": "hydra_submitit_launcher", "sweep=optuna": "hydra_optuna_sweeper"}
 
 
 def train(arguments: list[str], conf: str) -> None:
@@ -29,6 +34,7 @@ def train(arguments: list[str], conf: str) -> None:
     if arguments in (["--help"], ["-h"]) and (text := train_help(conf)):
         print(text)
         return
+    _check_extras(arguments)
     as_typed = sys.argv
 
     def job(node: DictConfig) -> float | None:
@@ -46,6 +52,13 @@ def train(arguments: list[str], conf: str) -> None:
     sys.argv = [as_typed[0], *multirun, *others]
     with stop_on_signals():
         hydra.main(conf, "train", version_base="1.3")(job)()
+
+
+def _check_extras(arguments: list[str]) -> None:
+    for override, plugin in NEED_EXTRAS.items():
+        if override in arguments and not find_spec(f"hydra_plugins.{plugin}"):
+            _, _, extra = override.partition("=")
+            raise BadInput(f'{override} needs an extra; in the checkout, run: pip install -e ".[{extra}]"')
 
 
 def _single_run(node: DictConfig, state: Any) -> None:
@@ -114,6 +127,10 @@ class SweepSummary(Callback):
     """Starts a sweep with its folder and ends it with its table. Named in conf/train.yaml."""
 
     def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
+        try:
+            check_search(config, searched=config.hydra.sweeper.get("params") or ())
+        except BadInput as error:  # Hydra would turn it into a warning, and go on
+            sys.exit(describe(error))
         folder = shlex.quote(config.hydra.sweep.dir)
         note(f"To continue or extend this sweep later, add to its command: hydra.sweep.dir={folder}")
 

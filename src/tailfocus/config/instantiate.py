@@ -7,6 +7,7 @@ import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from hydra.errors import InstantiationException
@@ -43,6 +44,8 @@ def locate(group: str, node: Config | None) -> partial[Any]:
         return instantiate(node, _partial_=True, _convert_="all")
     except InstantiationException as error:
         cause = _first_cause(error)
+        if isinstance(cause, ModuleNotFoundError) and Path(f"{cause.name}.py").exists():
+            raise BadInput(f"{group}: to import {cause.name}.py from this folder, use python -m tailfocus") from error
         if isinstance(cause, BadInput) or _stayed_in_libraries(cause):
             raise BadInput(f"{group}: cannot make {node['_target_']}: {cause}") from error
         raise cause from None  # a fault in the user's own module

@@ -1,5 +1,9 @@
 """Which settings a probe can obey. A probe is a run that fits its head and then trains for no epoch."""
 
+from collections.abc import Iterable
+
+from omegaconf import DictConfig
+
 from tailfocus.config.options import primary, shipped
 from tailfocus.config.settings import Config
 from tailfocus.errors import BadInput
@@ -20,6 +24,13 @@ def starts_at_random(config: Config) -> bool:
     model = config["model"]
     is_ours = model["_target_"].startswith("tailfocus.")
     return not model.get("pretrained", not is_ours)
+
+
+def check_search(node: DictConfig, searched: Iterable[str]) -> None:
+    """Refuse a search whose keys include a setting of the optimiser, where there is none."""
+    impossible = [key for key in searched if key.startswith("optimizer.") and not node.get("optimizer")]
+    if impossible:
+        raise BadInput(f"a probe has no optimiser, so take {', '.join(impossible)} out of the search, in conf/sweep")
 
 
 def check_probe(config: Config) -> None:

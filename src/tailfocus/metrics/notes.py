@@ -64,6 +64,6 @@ def _too_small_to_judge(evaluation: Evaluation) -> str | None:
         return None
     return (
         f"Too small to judge, with under {GROUPS_TO_JUDGE} independent images scored: class "
-        f"{some([f'{name!r} ({count})' for count, name in small], 10)}. To score every image once, train with "
-        "data.folds=5."
+        f"{some([f'{name!r} ({count})' for count, name in small], 10)}. Collect more, or score every training image "
+        "once with data.folds=5."
     )

@@ -12,6 +12,8 @@ def print_price(evaluation: Evaluation, price: Price) -> None:
     has_prior = evaluation.correction is not None and evaluation.correction.shares is not None
     shares = "the shares of --prior" if has_prior else "equal class shares (--prior gives others)"
     shown = _shown(evaluation.classes, price)
+    if has_prior:
+        print("The corrected labels make the fewest mistakes at the shares of --prior, which costs balanced accuracy.")
     print(f"\nFor every {PER:,} images at {shares}, with 95% intervals:\n")
     print_table(_table(evaluation.classes, price, shown))
     print()

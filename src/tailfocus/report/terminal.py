@@ -65,7 +65,7 @@ def _per_class(evaluation: Evaluation, shown: list[int]) -> Table:
     blocks = evaluation.blocks()
     header = ["class", "train\nimages", f"{split}\nimages"]
     for block in blocks:
-        title = "corrected" if block.endswith("_adjusted") else split
+        title = _column_title(evaluation, block)
         header += [f"{title}\nprecision", f"{title}\nrecall [95% CI]", f"{title}\nf1"]
 
     rows = []
@@ -84,9 +84,13 @@ def _per_class(evaluation: Evaluation, shown: list[int]) -> Table:
 
 def _overall(evaluation: Evaluation) -> Table:
     blocks = evaluation.blocks()
-    header = [block.replace(evaluation.reported_split, _short_title(evaluation)) for block in blocks]
+    header = [_column_title(evaluation, block) for block in blocks]
     rows = [[title, *(overall(scores, measure) for scores in blocks.values())] for measure, title in MEASURES.items()]
     return Table(["", *header], rows)
+
+
+def _column_title(evaluation: Evaluation, block: str) -> str:
+    return "corrected" if block.endswith("_adjusted") else _short_title(evaluation)
 
 
 def _short_title(evaluation: Evaluation) -> str:
