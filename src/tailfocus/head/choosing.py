@@ -14,6 +14,7 @@ from tailfocus.head.trials import Examples, Fitter, InnerFold, Task, Trial, inne
 
 DECAYS = [0.0625 * 4.0**step for step in range(-5, 6)]
 MIDDLE = len(DECAYS) // 2  # where the search starts
+WORTH_A_STEP = 0.005  # of the loss. A smaller gain changes no score, and a weak decay is slow to fit.
 
 
 class FittedHead(NamedTuple):
@@ -78,11 +79,13 @@ def _choose(
 
 
 def _best_decay(trial: Trial) -> float:
-    """Walk downhill from the middle of `DECAYS`."""
+    """Walk downhill from the middle of `DECAYS`, until the ground is nearly level."""
     best = MIDDLE
     for direction in (-1, 1):
         while 0 <= best + direction < len(DECAYS):
-            if trial.at(DECAYS[best]).loss <= trial.at(DECAYS[best + direction]).loss:
+            here = trial.at(DECAYS[best]).loss
+            there = trial.at(DECAYS[best + direction]).loss
+            if here - there <= WORTH_A_STEP * here:
                 break
             best += direction
     return DECAYS[best]
