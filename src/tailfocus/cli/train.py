@@ -4,6 +4,7 @@ import gc
 import shlex
 import sys
 from contextlib import suppress
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -97,7 +98,8 @@ def _sweep_job(node: DictConfig, state: Any) -> float | None:
         return None  # a failed trial to Optuna, and no reason to stop a grid
     finally:
         run.remove_if_unused()
-        _free_the_job()
+        gc.collect()  # a Trainer is full of cycles, which would hold each job's tensors long after it
+        _freeze_imports_once()
 
     if not is_first_rank:
         return None
@@ -108,11 +110,10 @@ def _sweep_job(node: DictConfig, state: Any) -> float | None:
     return results.score
 
 
-def _free_the_job() -> None:
-    """A Trainer is full of cycles, which would hold each job's tensors long after it."""
-    gc.collect()
-    if not gc.get_freeze_count():
-        gc.freeze()  # what outlives the first job is the imports, which take a third of a second to search
+@cache
+def _freeze_imports_once() -> None:
+    """What outlives the first job is the imports, which take a third of a second to search for garbage."""
+    gc.freeze()
 
 
 def _exit_unless_one_rank(config: Config) -> None:
