@@ -25,6 +25,7 @@ def train(*overrides: str) -> Run:
         BadInput: Where the command would end with one line.
         KeyboardInterrupt: After Ctrl-C. The run can be resumed.
     """
+    gc.collect()  # a Trainer is full of cycles, so an earlier call's tensors linger, even if it failed
     try:
         if any(override.startswith("-") for override in overrides):
             raise BadInput("tailfocus.train takes only KEY=VALUE; for a sweep, call it in a loop")
@@ -40,5 +41,4 @@ def train(*overrides: str) -> Run:
         if is_bad_input(error) and not isinstance(error, BadInput):  # Hydra's and Lightning's own kinds
             raise BadInput(one_line(error)) from error
         raise
-    gc.collect()  # a Trainer is full of cycles, which would hold its tensors through the caller's next run
     return run
