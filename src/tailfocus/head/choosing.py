@@ -14,7 +14,7 @@ from tailfocus.head.trials import Examples, Fitter, InnerFold, Task, Trial, inne
 
 DECAYS = [0.0625 * 4.0**step for step in range(-5, 6)]
 MIDDLE = len(DECAYS) // 2  # where the search starts
-WORTH_A_STEP = 0.005  # of the loss. A smaller gain changes no score, and a weak decay is slow to fit.
+WORTH_A_STEP = 0.005  # of the loss. A smaller gain hardly moves a score, and a weak decay is slow to fit.
 
 
 class FittedHead(NamedTuple):
