@@ -30,6 +30,11 @@ class Diverged(BadInput):
     """The loss or the network's outputs are NaN or infinite."""
 
 
+def missing_extra(feature: str, extra: str) -> BadInput:
+    """The error for a `feature` whose optional dependencies, the `extra` of that name, aren't installed."""
+    return BadInput(f'{feature} needs an extra; in the checkout, run: pip install -e ".[{extra}]"')
+
+
 @contextmanager
 def file_errors(action: str, path: object) -> Iterator[None]:
     """Turn the system's refusal into a `BadInput` such as "cannot read labels.csv: Permission denied"."""

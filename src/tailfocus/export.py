@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from tailfocus import atomic
 from tailfocus.data.images import preprocessing
 from tailfocus.data.pictures import Reader
-from tailfocus.errors import BadInput
+from tailfocus.errors import BadInput, missing_extra
 from tailfocus.metrics.decision import Decision
 from tailfocus.metrics.shares import equal_shares
 
@@ -90,7 +90,7 @@ def _onnx(model: nn.Module, example: Tensor, metadata: dict[str, Any]) -> Export
         import onnxruntime
         import onnxscript  # noqa: F401
     except ImportError as error:
-        raise BadInput('ONNX needs an extra; in the checkout, run: pip install -e ".[onnx]"') from error
+        raise missing_extra("ONNX", "onnx") from error
     program = torch.onnx.export(
         model,
         (example,),

@@ -22,7 +22,7 @@ from tailfocus.config.overrides import quoted
 from tailfocus.config.probe import check_search
 from tailfocus.config.request import request_from
 from tailfocus.config.settings import Config
-from tailfocus.errors import BadInput, describe, note
+from tailfocus.errors import BadInput, describe, missing_extra, note
 from tailfocus.runs import Refused, Run
 from tailfocus.runs.signals import stop_on_signals
 
@@ -59,7 +59,7 @@ def _check_extras(arguments: list[str]) -> None:
     for override, plugin in NEED_EXTRAS.items():
         if override in arguments and not find_spec(f"hydra_plugins.{plugin}"):
             _, _, extra = override.partition("=")
-            raise BadInput(f'{override} needs an extra; in the checkout, run: pip install -e ".[{extra}]"')
+            raise missing_extra(override, extra)
 
 
 def _single_run(node: DictConfig, state: Any) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pytorch_lightning.loggers import CSVLogger, Logger, TensorBoardLogger
 
-from tailfocus.errors import BadInput
+from tailfocus.errors import missing_extra
 from tailfocus.metrics.names import named_scores
 from tailfocus.metrics.results import Results
 
@@ -24,7 +24,7 @@ def tensorboard_logger(folder: Path) -> TensorBoardLogger:
     try:
         return TensorBoardLogger(folder, name="tensorboard", version="", default_hp_metric=False)
     except ModuleNotFoundError as error:
-        raise BadInput('tensorboard needs an extra; in the checkout, run: pip install -e ".[tensorboard]"') from error
+        raise missing_extra("tensorboard", "tensorboard") from error
 
 
 def log_results(loggers: Sequence[Logger], results: Results, epoch: int, step: int) -> None:
